@@ -19,8 +19,19 @@ _PARAMETERS = {
         {"degrees_of_freedom": 5, "outliers": 0.1, "mislabelled": 0.1, "variance_ratio": 2},
         {"test_size": 50},
     ],
+    "logistic": [
+        {},
+        {"binary_predictors": 2, "high_leverage": 0.1, "mislabelled": 0.1},
+        {"binary_predictors": 5},
+        {"grid": [[0, 1]] * 5, "training_size": 64},
+        {"grid": [[0, 1]] * 5, "training_size": 64, "test_size": 50},
+        {"fixed_predictors": True},
+        {"target_auc": 0.8, "prevalence": 0.3, "test_size": 50},
+    ],
+    "validity": [{}, {"test_size": 50}],
     "llr": [{}, {"keep_last_iterate": True}],
     "rlr": [{}, {"standardize": True, "intercept": False}],
+    "penalized": [{}, {"penalty": 1.0}],
 }
 
 
