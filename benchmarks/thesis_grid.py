@@ -17,7 +17,7 @@ from benchmarks.options import Options
 from benchmarks.peers import thesis
 from benchmarks.peers.study import STEPS
 from benchmarks.table import Row, against_fastest
-from discrimlab.kernels.engine.cache import cpu
+from discrimlab.kernels.engine.native import processor
 from discrimlab.workflows.catalogue import load_study
 
 _AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
@@ -88,7 +88,7 @@ def kernels(options: Options) -> Iterator[Row]:
 
 def avx2(options: Options) -> Iterator[Row]:
     """Numba fixes its target on import, so this takes another process."""
-    if "+avx2" in cpu()[1]:
+    if "+avx2" in processor()[1]:
         code = f"import {__name__} as m; print(m._kernel_seconds(m.{options!r}))"
         words, root = [sys.executable, "-c", code], Path(__file__).parent.parent
         ours = float(subprocess.check_output(words, cwd=root, env=os.environ | _AVX2))

@@ -7,7 +7,15 @@ normals in `link` (a row of weights and a row of variances), which puts every me
 
 import math
 
-from discrimlab.kernels.elementary import exp, larger, log, logistic_pair, normal_cdf
+from discrimlab.kernels.elementary import (
+    exp,
+    larger,
+    log,
+    logistic_pair,
+    normal_cdf,
+    scaled_normal_tail,
+    smaller,
+)
 from discrimlab.kernels.language import (
     Real,
     Table,
@@ -136,7 +144,75 @@ def calibrate(
         best = where(better, loss, best)
         # A score that separates the labels has no best slope.
         separated = better & ((loss < 1e-9) | ~(pivot > 1e-12 * total * variance))
-        separated = separated if free_slope else mask(False)
+        # Nor can an intercept be found where all but rounding is predicted with certainty.
+        certain = done & ~(sums[3] > 1e-12 * total)
+        separated = separated if free_slope else certain
         found |= done & ~separated
         active &= ~(done | separated)
     line[0], line[1] = where(found, fma(-c, centre, a), math.nan), where(found, c, math.nan)
+
+
+@kernel
+def _log_mean_expit(mean: Real, variance: Real, link: Table) -> tuple[Real, Real]:
+    """The log of the mean of expit(x) for a normal x, and its derivative by the mean of x.
+
+    The mixture in `link` has the wrong tail. So far out, the problem is reflected to one nearer 0:
+    the mean of expit(x) is exp(mean + variance/2) times that of expit(-x - variance).
+    """
+    reflected = mean < -0.5 * variance
+    centre = where(reflected, -mean - variance, mean)
+    below = smaller(centre, 0.0)
+    top = -0.5 * below * below / (variance + link[1, len(link[0]) - 1])  # of the widest normal
+    mass = density = real(0.0)
+    for k in range(len(link[0])):
+        scale = 1.0 / math.sqrt(variance + link[1, k])
+        z = centre * scale
+        height = link[0, k] * exp(fma(-0.5 * z, z, -top))
+        tail = height * scaled_normal_tail(abs(z))
+        mass += where(z < 0.0, tail, link[0, k] - tail)
+        density = fma(height, scale * _DENSITY_AT_0, density)
+    value = top + log(mass) + where(reflected, fma(0.5, variance, mean), 0.0)
+    return value, where(reflected, 1.0 - density / mass, density / mass)
+
+
+@kernel
+def _log_share_misjudged(
+    means: View, variances: View, weights: View, link: Table, group: int, intercept: Real
+) -> tuple[Real, Real]:
+    """The log of the probability that a group's cases are given for the other, and its slope."""
+    parts, sign = len(means) // 2, 1.0 - 2.0 * group
+    top, total, slope = real(-math.inf), real(0.0), real(0.0)
+    for i in range(group * parts, (group + 1) * parts):
+        value, rise = _log_mean_expit(sign * (means[i] + intercept), variances[i], link)
+        highest = larger(top, value)
+        earlier, share = exp(larger(top - highest, -750.0)), weights[i] * exp(value - highest)
+        total, slope, top = fma(total, earlier, share), fma(slope, earlier, share * rise), highest
+    return top + log(total), slope / total
+
+
+@kernel
+def calibrate_groups(means: View, variances: View, weights: View, link: Table, line: View) -> None:
+    """As `calibrate` with a slope of 1, where the first half of the parts is the group y = 0.
+
+    It balances the logs of the probabilities that each group is given for the other. Those keep
+    their digits however far apart the groups are, which the mean probability of y = 1 does not.
+    """
+    intercept = -0.5 * (means[0] + means[len(means) - 1])
+    low, high, reach = real(-math.inf), real(math.inf), real(4.0)
+    active, found = intercept == intercept, mask(False)
+    for _ in range(_MOST_PASSES):
+        if not some(active):
+            break
+        excess = slope = real(0.0)
+        for group in range(2):
+            value, rise = _log_share_misjudged(means, variances, weights, link, group, intercept)
+            excess, slope = fma(1.0 - 2.0 * group, value, excess), slope + rise
+        low, high = where(excess < 0.0, intercept, low), where(excess > 0.0, intercept, high)
+        step = larger(smaller(-excess / slope, reach), -reach)
+        trial, reach = intercept + step, larger(reach, 4.0 * abs(step))
+        done = active & (abs(step) < _LAST_STEP * fma(1e-6, abs(intercept), 1.0))
+        inside = done | ((trial > low) & (trial < high))
+        intercept = where(active, where(inside, trial, 0.5 * (low + high)), intercept)
+        found |= done & (slope > 1e-9)
+        active &= ~done
+    line[0], line[1] = where(found, intercept, math.nan), 1.0

@@ -3,7 +3,7 @@
 from discrimlab.kernels.elementary import larger, smaller
 from discrimlab.kernels.language import Real, View, fma, kernel, matrix, real, vector, where
 from discrimlab.kernels.linalg import case_weight, clear
-from discrimlab.kernels.moments import within_scatter
+from discrimlab.kernels.moments import CONSTANT_BUT_FOR_ROUNDING, within_scatter
 
 LEDOIT_WOLF, OAS = range(2)
 
@@ -27,6 +27,7 @@ def shrunken_covariance(
     weights: View | None,
     counts: View,
     means: View,
+    total: View,
     rule: int,
     members: View,
     pooled: View,
@@ -35,6 +36,7 @@ def shrunken_covariance(
     """The groups' shrunken covariances, and their shrinkages, averaged by group size.
 
     `members` (n) is workspace. Ledoit and Wolf's rule works on each group's standardised cases.
+    A predictor that is constant in a group is standardised there by its `total` variance.
     """
     p = len(pooled)
     own, precision = matrix(p, p), vector(p)
@@ -48,8 +50,14 @@ def shrunken_covariance(
         trace = squares = real(0.0)
         for j in range(p):
             gap = means[1, j] - means[0, j]
-            varies = own[j, j] > 1e-18 * gap * gap
-            precision[j] = where(varies, 1.0 / own[j, j], 1.0) if rule == LEDOIT_WOLF else real(1.0)
+            rounding = CONSTANT_BUT_FOR_ROUNDING * means[group, j] * means[group, j]
+            varies = own[j, j] > larger(1e-18 * gap * gap, rounding)
+            for k in range(p):
+                row, column = max(j, k), min(j, k)
+                own[row, column] = where(varies, own[row, column], 0.0)
+            variance = where(varies, own[j, j], total[j, j])
+            inverse = where(variance > 0.0, 1.0 / variance, 0.0)
+            precision[j] = inverse if rule == LEDOIT_WOLF else real(1.0)
             trace = fma(own[j, j], precision[j], trace)
             for k in range(j + 1):
                 term = own[j, k] * precision[j] * own[j, k] * precision[k]
@@ -65,5 +73,6 @@ def shrunken_covariance(
         for j in range(p):
             for k in range(j + 1):
                 pooled[j, k] = fma(share * (1.0 - amount), own[j, k], pooled[j, k])
-            pooled[j, j] = fma(share * amount, trace / (p * precision[j]), pooled[j, j])
+            target = where(precision[j] > 0.0, trace / (p * precision[j]), trace / p)
+            pooled[j, j] = fma(share * amount, target, pooled[j, j])
         shrinkage[0] = fma(share, amount, shrinkage[0])

@@ -125,6 +125,13 @@ def expit(eta: Real) -> Real:
 
 
 @kernel
+def scaled_normal_tail(x: Real) -> Real:
+    """exp(x^2/2) Phi(-x) for x >= 0, which does not underflow. Beyond 38 it has 7 digits."""
+    scale = 1.0 / (x + 5.0)
+    return scale * polynomial((x - 5.0) * scale, _TAIL_SERIES)
+
+
+@kernel
 def normal_cdf(z: Real) -> Real:
     x = smaller(abs(z), 38.0)
     scale = 1.0 / (x + 5.0)

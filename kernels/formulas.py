@@ -37,6 +37,12 @@ class Tape(Program):
         buffer = super().constant(values, *shape)
         return Array(buffer.storage, buffer.shape, 0, self)
 
+    def unit_weights(self, count: int) -> "Array":
+        """Weights that are all 1. A kernel that is specialised takes None in their place."""
+        ones = self.constant(np.ones(count))
+        ones.storage.is_neutral = True
+        return ones
+
     def array(self, value: Any) -> "Array":
         """`value` itself if it is an `Array`; otherwise a constant, or a list joined up."""
         if isinstance(value, Array):

@@ -56,11 +56,16 @@ _LOG_2 = math.log(2.0)  # not in a kernel, where a GPU would compute it in its o
 
 
 @kernel
-def centred_design(X: View, mean: View, Z: View) -> None:
+def centred_design(X: View, mean: View, total: View, Z: View) -> None:
+    """A predictor that has no variance becomes exactly 0, whatever rounding it holds."""
     for i in range(len(X)):
         Z[i, 0] = 1.0
         for j in range(len(mean)):
             Z[i, j + 1] = X[i, j] - mean[j]
+    for j in range(len(mean)):
+        if some(total[j, j] == 0.0):
+            for i in range(len(X)):
+                Z[i, j + 1] = where(total[j, j] == 0.0, 0.0, Z[i, j + 1])
 
 
 @kernel

@@ -170,7 +170,8 @@ def l2e(
 ) -> None:
     """Search from each multiple of the likelihood fit. `ends` (starts, q) is workspace.
 
-    The fit has diverged if a search that found no minimum within the limit got lowest.
+    The fit has diverged if a search that found no minimum within the limit got lowest. The limit
+    is on the root mean square of the scores, which does not depend on the predictors' units.
     """
     q = len(rule)
     b, gap, found = vector(q), vector(q), vector(q)
@@ -183,8 +184,7 @@ def l2e(
             b[j] = starts[s] * likeliest[j]
         criterion, finite = _search(Z, y, weights, metric, earlier[0] == OK, b)
         to_original_scale(b, centre, found)
-        for j in range(q):
-            finite &= abs(found[j]) <= limit
+        finite &= quadratic_form(metric, b) <= limit * limit
         runaway = where(~finite & (criterion < runaway), criterion, runaway)
         for j in range(q):
             ends[s, j] = where(finite, b[j], math.nan)

@@ -18,6 +18,8 @@ from discrimlab.kernels.status import OK, ONE_CLASS, OVERFLOW
 
 # Spread this far below the gap between the groups is only the rounding error of their means.
 _ROUNDING_NOISE = 1e-18
+# A variance below this share of the squared mean leaves the values equal to 13 digits.
+CONSTANT_BUT_FOR_ROUNDING = 1e-26
 
 
 @kernel
@@ -65,6 +67,20 @@ def within_scatter(X: View, y: View, weights: View | None, means: View, total: V
 
 
 @kernel
+def _forget_rounding(means: View, within: View) -> None:
+    """Make a predictor exactly constant, within groups or in all, where only rounding varies."""
+    for j in range(len(within)):
+        noise = CONSTANT_BUT_FOR_ROUNDING * means[0, j] * means[0, j]
+        flat = within[j, j] < noise
+        if some(flat):
+            gap = means[1, j] - means[0, j]
+            means[1, j] = where(flat & (gap * gap < noise), means[0, j], means[1, j])
+            for k in range(len(within)):
+                row, column = max(j, k), min(j, k)
+                within[row, column] = where(flat, 0.0, within[row, column])
+
+
+@kernel
 def group_moments(
     X: View, y: View, weights: View | None, counts: View, means: View, within: View, status: View
 ) -> None:
@@ -80,6 +96,7 @@ def group_moments(
         gap = means[1, j] - means[0, j]
         finite &= fma(gap, gap, within[j, j]) < math.inf
         within[j, j] = where(within[j, j] > _ROUNDING_NOISE * gap * gap, within[j, j], 0.0)
+    _forget_rounding(means, within)
     both = (counts[0] > 0.0) & (counts[1] > 0.0)
     status[0] = where(both, where(finite, OK, OVERFLOW), ONE_CLASS)
 

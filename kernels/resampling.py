@@ -42,6 +42,15 @@ def hold_out(fold: View, weights: View | None, number: int, training: View, held
 
 
 @kernel
+def errors_of_majority(y: View, held: View, counts: View, errors: View) -> None:
+    """The weight of the held cases that are not in the class with the larger of `counts`."""
+    total = real(0.0)
+    for i in range(len(y)):
+        total += held[i] * where(counts[1] > counts[0], 1.0 - y[i], y[i])
+    errors[0] = total
+
+
+@kernel
 def collect(
     Z: View, y: View, weights: View, places: View, rows: View, labels: View, counts: View
 ) -> None:

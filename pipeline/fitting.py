@@ -50,6 +50,7 @@ def fit(method: Any, X: ArrayLike, y: ArrayLike, /, **parameters: Any) -> dict[s
         Predictors, (n, p) or (replicates, n, p), with no column of ones.
     y
         Labels 0 and 1, (n,) or (replicates, n). One X or one y serves every replicate of the other.
+        A pandas Series is matched to a DataFrame by its index.
     **parameters
         The method's parameters.
 
@@ -72,7 +73,7 @@ def fit(method: Any, X: ArrayLike, y: ArrayLike, /, **parameters: Any) -> dict[s
     intact = (tuple, np.ndarray) if is_user_code(method) else ()
     given = {k: v if isinstance(v, intact) else as_toml(v) for k, v in parameters.items()}
     made = make_method(method, given, Path(), f"method {default_name(method)}")
-    cases, labels, single = _check_data(X, y)
+    cases, labels, single = _check_data(X, _in_order_of(X, y))
     try:
         made.check(cases.shape[2])
     except ValueError as error:
@@ -106,6 +107,18 @@ def _numbers(name: str, values: ArrayLike) -> Floats:
         return np.asarray(np.ma.filled(array.astype(np.float64, copy=False), np.nan))
     except (TypeError, ValueError):
         raise InputError(f"{name} must be a rectangular array of real numbers") from None
+
+
+def _in_order_of(X: Any, y: Any) -> Any:
+    """Match a pandas Series of labels to a DataFrame's rows by their index, as pandas would."""
+    if not (hasattr(X, "iloc") and hasattr(y, "iloc") and y.ndim == 1) or X.index.equals(y.index):
+        return y
+    if len(X) != len(y) or not (X.index.is_unique and X.index.isin(y.index).all()):
+        raise InputError(
+            "X and y have different indexes, so their rows cannot be matched; "
+            "give them the same index, or pass y.to_numpy() if they are in the same order"
+        )
+    return y.reindex(X.index)
 
 
 def _check_data(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, bool]:
@@ -157,7 +170,7 @@ class _Fitter:
     """Runs the steps that `record` adds for a sample, and returns the arrays that it names."""
 
     def __init__(self, record: Callable[[Sample], Mapping[str, Array]], layout: _Layout) -> None:
-        tape, n, p = Tape(specialise=layout.specialise), layout.n, layout.p
+        tape, n, p = Tape(), layout.n, layout.p
         # Every data set counts as replicate 0, so its folds do not depend on its place in a batch.
         random = Randomness("fit", tape.constant(0))
         weights = tape.constant(np.ones(n)) if layout.weighted else None

@@ -3,6 +3,7 @@
 import math
 import tempfile
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,9 @@ _PILOT_SECONDS = 1.0
 _FEWEST_REPLICATES = 64
 # With slow methods, further cells are left out once this has gone by.
 _LONGEST_PILOT = 30.0
+_BYTES_OF_LIBRARIES = 200_000_000
+# A worker holds the block that it computes, and the last one both in pieces and merged.
+_COPIES_OF_A_BLOCK = 3
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Forecast:
     core_seconds: float
     disk_bytes: int
     files: int
+    memory_bytes: int
+    """For each worker, in the largest cell. Users' own code takes more."""
     measure: str | None
     """The one that the errors are for: the precision's, or the first with one value to a fit."""
     failed: dict[str, float]
@@ -82,6 +88,7 @@ def forecast(study: Study) -> Forecast:
         float(computing + recording + storing),
         space.results_bytes(manifest, by_index) + space.description_bytes(manifest),
         space.result_files(manifest, by_index),
+        _memory_bytes(manifest, pilots.values()),
         measure,
         failed,
         {method: float(np.median(x)) for method, x in errors.items()},
@@ -89,6 +96,16 @@ def forecast(study: Study) -> Forecast:
         len(pilots),
         sum(pilot.replicates for pilot in pilots.values()) * len(study.methods),
     )
+
+
+def _memory_bytes(manifest: Manifest, pilots: Iterable[Pilot]) -> int:
+    count = min(manifest.layout.block, manifest.asked.replicates)
+
+    def of_cell(pilot: Pilot) -> int:
+        block = count * sum(values[0].nbytes for values in pilot.results.values())
+        return pilot.memory_bytes + _COPIES_OF_A_BLOCK * block
+
+    return _BYTES_OF_LIBRARIES + max(map(of_cell, pilots))
 
 
 def _run_pilots(study: Study) -> dict[Cell, Pilot]:

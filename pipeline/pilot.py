@@ -21,7 +21,9 @@ class Pilot(NamedTuple):
     results: Results
     seconds_per_replicate: float
     seconds_to_record: float
-    """Its program, which a run does for every block."""
+    """The time to record and load its program, which a run spends again for every block."""
+    memory_bytes: int
+    """What the loaded program takes."""
 
 
 def size_of(cell: Cell) -> float:
@@ -47,6 +49,7 @@ def try_cell(
     simulation = Simulation(
         cell, study.seed, study.methods, study.measures, columns, replicates=study.replicates
     )
+    memory_bytes = simulation.batch.nbytes
     recorded = time.perf_counter()
     # The first slice also pays for loading, which is why one replicate is not enough.
     for replicates, results, elapsed in slices(simulation, 0, study.replicates, 1):
@@ -56,4 +59,4 @@ def try_cell(
         if time.perf_counter() - recorded > (seconds if count >= fewest else _PATIENCE):
             break
     joined = {column: np.concatenate([piece[column] for piece in pieces]) for column in pieces[0]}
-    return Pilot(count, joined, min(rates[-2:]), recorded - began)
+    return Pilot(count, joined, min(rates[-2:]), recorded - began, memory_bytes)

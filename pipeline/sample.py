@@ -28,6 +28,11 @@ class Randomness:
     address: Any
     replicate: Array
 
+    def for_every_cell(self, key: Any) -> "Randomness":
+        """Draws that depend on the seed and `key` alone, and so are the same in every replicate."""
+        seed, _ = self.address
+        return Randomness([seed, key], self.replicate.tape.constant(0.0))
+
     def stream(self, purpose: Any) -> Floats:
         return np.frombuffer(digest([self.address, purpose])[:12], "<u4").astype(np.float64)
 

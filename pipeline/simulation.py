@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from discrimlab.kernels.engine.devices import Device, find_device
+from discrimlab.kernels.engine.compiling import Tier
+from discrimlab.kernels.engine.devices import Device, LoadedProgram, find_device
 from discrimlab.kernels.engine.program import Floats
 from discrimlab.kernels.formulas import Array, Tape
 from discrimlab.kernels.status import OK, UNDECIDED
@@ -23,7 +25,7 @@ from discrimlab.pipeline.user.populations import final_status
 
 Results = dict[Column, NDArray[Any]]
 
-# Kernels cannot be interrupted, so each call is kept about this short.
+# A GPU cannot be interrupted, so each call is kept about this short.
 _SECONDS_PER_CALL = 0.2
 
 
@@ -65,7 +67,10 @@ def _record_columns(
 
 
 class Simulation:
-    """The program for one cell. It computes the given columns, or else all of them."""
+    """The program for one cell. It computes the given columns, or else all of them.
+
+    It is compiled and given memory when it is first run, so that several can be compiled together.
+    """
 
     def __init__(
         self,
@@ -76,20 +81,33 @@ class Simulation:
         columns: Iterable[Column] | None = None,
         device: Device | None = None,
         replicates: int = 1 << 30,
+        tier: Tier = Tier.GENERAL,
     ) -> None:
         if columns is None:
             columns = [(variable, name) for name in methods for variable in ("status", *measures)]
-        self._cell, self._seed, cpu = cell, seed, find_device("cpu")
+        self._cell, self._seed = cell, seed
         self.notices = Notices()
         with reporting_to(self.notices, methods, str(cell)):
             draw = record_draw(cell, seed)
             self._outputs = _record_columns(draw, methods, measures, list(columns))
         self._replicate = draw.sample.random.replicate
         self._per_term = {name for name, measure in measures.items() if measure.per_term}
+        self.program = draw.sample.tape
+        self._device, self._replicates, self._tier = device or find_device("cpu"), replicates, tier
+        self._step = 0
+
+    @cached_property
+    def batch(self) -> LoadedProgram:
         exposed = [self._replicate, *self._outputs.values()]
-        self._batch = (device or cpu).load(draw.sample.tape, exposed, replicates)
-        self.fewest = self._batch.fewest
-        self._step = self._least_step = max(self.fewest, cpu.width)
+        return self._device.load(self.program, exposed, self._replicates, self._tier)
+
+    @property
+    def fewest(self) -> int:
+        return self.batch.fewest
+
+    @property
+    def _least_step(self) -> int:
+        return max(self.fewest, find_device("cpu").width)
 
     def run(self, start: int, stop: int) -> Results:
         """Each column for these replicates, with the status of every method among them."""
@@ -101,10 +119,10 @@ class Simulation:
         }
         first = start
         while first < stop:
-            count = min(self._step, self._batch.capacity, stop - first)
+            count = min(self._step or self._least_step, self.batch.capacity, stop - first)
             self._run_batch(first, count)
             for column, output in self._outputs.items():
-                results[column][first - start :][:count] = self._batch.read(output, count)
+                results[column][first - start :][:count] = self.batch.read(output, count)
             first += count
         results = {
             column: values if column[0] in self._per_term else values[:, 0]
@@ -114,9 +132,9 @@ class Simulation:
         return results
 
     def _run_batch(self, first: int, count: int) -> None:
+        self.batch.write(self._replicate, np.arange(first, first + count))
         began = time.perf_counter()
-        self._batch.write(self._replicate, np.arange(first, first + count))
-        self._batch.run(count)
+        self.batch.run(count)
         affordable = int(count * _SECONDS_PER_CALL / max(time.perf_counter() - began, 1e-9))
         self._step = max(affordable // self._least_step, 1) * self._least_step
 

@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 
 from discrimlab.kernels.engine import gpu
+from discrimlab.kernels.engine.compiling import Tier
 from discrimlab.kernels.engine.cpu import Cpu
 from discrimlab.kernels.engine.gpu import WARP, Memory
 
@@ -33,7 +34,7 @@ class HostDriver:
         self.blocks, self.queue, self.late, self.log = [], [], [], []
 
     def function(self, launch):
-        return _ENTRY(_compiler().entry(launch))
+        return _ENTRY(_compiler().entry(launch, Tier.GENERAL))
 
     def free_bytes(self):
         return self.free

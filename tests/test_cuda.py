@@ -29,7 +29,7 @@ def launches(cell, methods, measures):
         fit = method.fit(draw.sample)
         for measure in measures.values():
             measure.score(draw, method, fit)
-    actions = dict.fromkeys(step.action for step in draw.sample.tape.steps)
+    actions = draw.sample.tape.launches
     return [action for action in actions if isinstance(action, Launch)]
 
 
@@ -37,7 +37,7 @@ def distinct(some):
     """One for each kernel and choice of arguments, whatever the number of predictors."""
     found = {}
     for launch in some:
-        kinds = tuple((kind.name, len(kind.shape)) for kind in launch.kinds)
+        kinds = tuple((kind.name, len(kind.shape)) for kind in launch.kinds(Dimension))
         found.setdefault((launch.kernel, kinds), launch)
     return found.values()
 
@@ -53,7 +53,7 @@ def every_launch():
 
 
 def assert_compiles_to_exact_arithmetic(compiler, launch):
-    ptx = compiler.ptx(launch.kernel, launch.kinds_fixing(Dimension))
+    ptx = compiler.ptx(launch.kernel, launch.kinds(Dimension))
     assert ".visible .entry entry(" in ptx
     # Without a rounding mode, the assembler would be free to fuse. The others are inexact.
     assert not re.findall(r"\b(?:add|sub|mul)\.f(?:32|64)|\.(?:approx|ftz|full)\b", ptx)
@@ -96,18 +96,19 @@ def test_a_stack_of_any_other_size_is_compiled_for_that_size(compiler):
 
 
 def test_machine_code_is_cached_and_damage_is_repaired(tmp_path, monkeypatch):
-    from discrimlab.kernels.engine import cache
+    from discrimlab.kernels.engine import cuda_compiler
+    from discrimlab.kernels.engine.cache import Cache
     from discrimlab.kernels.engine.cuda_compiler import CudaCompiler
 
-    monkeypatch.setattr(cache, "_folder", lambda: tmp_path)
+    monkeypatch.setattr(cuda_compiler, "kernel_cache", lambda: Cache(tmp_path))
     tape = Tape()
     tape.empty(3).sum()
-    launch = tape.steps[0].action
+    launch = tape.launches[0]
     code = CudaCompiler((8, 0)).compile(launch)
     loading = CudaCompiler((8, 0))
     loading.ptx = None
     assert loading.compile(launch) == code
-    (file,) = tmp_path.rglob("*.cubin.z")
+    (file,) = tmp_path.rglob("*.cubin")
     file.write_bytes(b"")
     assert CudaCompiler((8, 0)).compile(launch).startswith(b"\x7fELF")
     assert file.stat().st_size

@@ -176,3 +176,36 @@ def test_from_data_refuses_what_has_no_covariance(tmp_path):
     X[:, 4] = X[:, 0] - X[:, 2] + y
     with pytest.raises(InputError, match="singular, through x1, x3, x5"):
         cell_of(tmp_path, as_csv(X, y))
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("code", ["7", "250.1"])
+@pytest.mark.parametrize("drop", [None, ["code"]])
+def test_thousands_beside_hundreds_are_never_taken_for_decimals(read, separator, code, drop):
+    rows = [["code", "income", "y"], [code, "819", "0"], ["8", "1.013", "1"], ["9", "2.160", "1"]]
+    text = "\n".join(map(separator.join, rows))
+    with pytest.raises(InputError, match=r"row 3, column income: 1\.013 could have decimals or th"):
+        read(text, "y", drop=drop)
+    assert read(text, "y", drop=["code"], decimal="comma").X[:, 0].tolist() == [819, 1013, 2160]
+
+
+def test_a_dropped_column_does_not_settle_the_decimal_mark(read):
+    with pytest.raises(InputError, match="could have decimals or thousands"):
+        read("code;income;y\n250.1;1.819;0\n401.9;1.013;1\n", "y", drop=["code"])
+
+
+@pytest.mark.parametrize("digits", [17, 15])
+@pytest.mark.parametrize("total", [1, 0, 1e6])
+def test_a_column_that_is_constant_but_for_rounding_is_refused(read, total, digits):
+    X, y = groups(3, p=3)
+    X[:, 2] = X[:, 0] * total + X[:, 1] + (total - X[:, 0] * total - X[:, 1])
+    X[:, 2] += 0 if total else (X[:, 0] + 0.1) - X[:, 0] - 0.1
+    X = np.array([[float(f"{x:.{digits}g}") for x in row] for row in X])
+    with pytest.raises(InputError, match=r"column x3 is \S+ in every row"):
+        read(as_csv(X, y), "y")
+
+
+def test_a_real_column_may_be_tiny(read):
+    X, y = groups(3, p=2)
+    X = np.column_stack([X, X[:, 0] > 0]) * 1e-100
+    assert read(as_csv(X, y), "y").X.tolist() == X.tolist()

@@ -126,7 +126,7 @@ def behaviour(cell):
 
     draw = record_draw(SameDraws({}, cell.population, cell.training_size), 1)
     cell.population.optimal_error(draw)
-    actions = [step.action for step in draw.sample.tape.steps]
+    actions = draw.sample.tape.launches
     return [(action.kernel, list(map(plain, action.arguments))) for action in actions]
 
 

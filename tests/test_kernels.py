@@ -16,7 +16,7 @@ from discrimlab.pipeline.sample import Randomness, Sample
 
 def evaluate(record, *arrays):
     """Record a function of buffers, and run it on arrays that have replicates first."""
-    tape, count = Tape(specialise=False), len(arrays[0])
+    tape, count = Tape(), len(arrays[0])
     inputs = [tape.empty(*array.shape[1:]) for array in arrays]
     outputs = record(*inputs)
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)

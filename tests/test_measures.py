@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, optimize, special, stats
 from scipy.special import expit, logit, ndtr, owens_t
 
 from discrimlab import InputError
@@ -291,7 +291,7 @@ def test_all_methods_and_measures_share_one_test_sample():
     fits = [(None, fixed_fit(draw, RULE * scale)) for scale in (1, 2, 3)]
     for measure in ON_NEW_CASES.values():
         measure.score_together(draw, fits)
-    kernels = [step.action.kernel for step in draw.sample.tape.steps]
+    kernels = [launch.kernel for launch in draw.sample.tape.launches]
     assert kernels.count(philox.fill_normal) == 2  # for the training set, and for the test sample
 
 
@@ -356,3 +356,29 @@ def test_coefficient_errors_are_refused_where_the_log_odds_are_not_linear(popula
     values = {"population": population, "factors": {"training_size": [50]}}
     with pytest.raises(InputError, match="training_size=50: the population has no true coeff"):
         load_study(small_study(measures=["slope_squared_error"], **values))
+
+
+def log_mean_expit(mean, sd):
+    """By the trapezoid rule on the log scale, which loses nothing in the tails."""
+    x = np.arange(-40 * sd - abs(mean), 40 * sd + abs(mean), min(sd / 4, 0.5))
+    return special.logsumexp(special.log_expit(x) + stats.norm.logpdf(x, mean, sd)) + np.log(
+        x[1] - x[0]
+    )
+
+
+@pytest.mark.parametrize("prior", [0.5, 0.1])
+@pytest.mark.parametrize("distance", [1, 5, 14, 20, 100])
+@pytest.mark.parametrize("stretch", [0.01, 0.4, 1, 3])
+def test_calibration_in_the_large_holds_for_groups_far_apart(distance, prior, stretch):
+    parameters = {"mean0": [0] * 5, "mean1": [distance, 0, 0, 0, 0], "prior": prior}
+    rule = stretch * np.array([0.3 - distance**2 / 2, distance, 0.1, 0, 0, 0])
+    sd, means = np.linalg.norm(rule[1:]), rule[0] + np.array([0, distance * rule[1]])
+
+    def imbalance(a):
+        return log_mean_expit(means[0] + a, sd) - log_mean_expit(-means[1] - a, sd) - logit(prior)
+
+    def record(draw):
+        return {"a": ON_NEW_CASES["in_the_large"].score(draw, None, fixed_fit(draw, rule))}
+
+    found = computed(cell_of("gaussian-groups", **parameters), record)["a"].item()
+    assert found == pytest.approx(optimize.brentq(imbalance, -100, 100), abs=1e-4)

@@ -129,7 +129,9 @@ def test_shrinkage_lda_matches_scikit_learn(n, p):
     peers = {"ledoit-wolf": {"shrinkage": "auto"}, "oas": {"covariance_estimator": OAS()}}
     for rule, options in peers.items():
         if p > 2:
-            X[y == 1, 2] = 0.3  # constant in one group
+            # Constant in one group, where scikit-learn takes its variance to be 1. So make it 1.
+            X[y == 1, 2] = 0.3
+            X[:, 2] /= X[:, 2].std()
         lda = LinearDiscriminantAnalysis(solver="lsqr", **options).fit(X, y)
         found = coefficients("shrinkage_lda", X, y, shrinkage=rule)
         assert_close(found, np.r_[lda.intercept_, lda.coef_[0]])

@@ -8,7 +8,7 @@ from scipy import linalg, stats
 from scipy.special import comb, expit, ndtr
 from sklearn.metrics import roc_auc_score
 
-from discrimlab.kernels.status import OK, ONE_CLASS, SEPARATED
+from discrimlab.kernels.status import FAILED, OK, ONE_CLASS, SEPARATED
 from discrimlab.pipeline.measures import MEASURES
 from discrimlab.pipeline.methods import METHODS
 from discrimlab.pipeline.simulation import Simulation
@@ -220,6 +220,16 @@ def test_fixed_predictors_are_drawn_once_for_a_cell():
     assert stats.chi2(200).sf(z @ z) > 1e-4
 
 
+def test_cells_of_one_size_share_the_draws_behind_their_fixed_predictors():
+    def predictors(**parameters):
+        return sets_of(cell_of("logistic", fixed_predictors=True, **parameters), 1)[0][0]
+
+    independent = predictors()
+    np.testing.assert_array_equal(predictors(slope_length=3), independent)
+    factor = np.linalg.cholesky(np.where(np.eye(5), 1, 0.9))
+    np.testing.assert_allclose(predictors(collinearity=0.9), independent @ factor.T, atol=1e-14)
+
+
 def test_a_grid_is_every_combination_repeated():
     axes = [[0, 1, 5], [1, 2], *[[-1, 1]] * 3]
     expected = np.repeat(list(itertools.product(*axes)), 3, axis=0)
@@ -298,6 +308,9 @@ def test_every_method_learns_in_every_population(kind, parameters):
     results = Simulation(cell_of(kind, **parameters), 1, methods, measures).run(0, 64)
     for name in methods:
         ok = results["status", name] == OK
+        if name == "pc" and "grid" in parameters:  # uncorrelated predictors have no component
+            assert (results["status", name] == FAILED).all()
+            continue
         assert ok.mean() > 0.9, name
         error, best = (results[measure, name][ok].mean() for measure in measures)
         assert best < error, name

@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.special import ndtr
 
@@ -17,6 +16,7 @@ from discrimlab.pipeline.folds import stratified_folds
 from discrimlab.pipeline.simulation import Simulation, record_draw, training_sets
 from discrimlab.workflows.catalogue import load_study
 from tests.reference import collinearity as reference
+from tests.reference import modern
 from tests.studies import small_study
 
 THESIS = ["ldf", "bldf", "llr", "rlr", "pclr"]
@@ -132,12 +132,20 @@ REFITTED = [
 
 
 def refit_errors(study, name, X, y, training, scored):
-    """For each set of training rows, the errors on the scored weights; NaN if the refit fails."""
+    """For each set of training rows, the errors on the scored weights, and whether it failed.
+
+    A failed `llr` is scored as R's glm leaves it. Any other gives the held-out cases to the class
+    that is larger among the training rows.
+    """
     method = study.methods[name]
-    fits = fit(method.use, X[training], y[training], **method.parameters())["coefficients"]
-    return np.array(
-        [np.nan if np.isnan(b[0]) else errors(b, X, y) @ w for b, w in zip(fits, scored)]
-    )
+    fits = fit(method.use, X[training], y[training], **method.parameters())
+    wrong = []
+    for b, status, rows, weights in zip(fits["coefficients"], fits["status"], training, scored):
+        if name == "llr" and status == "separated":
+            b = modern.glm(X[rows], y[rows])
+        guessed = (y != (y[rows].mean() > 0.5)) @ (1.0 * (weights == 1))
+        wrong.append(guessed if np.isnan(b[0]) else errors(b, X, y) @ weights)
+    return np.array(wrong), fits["status"] != "ok"
 
 
 def test_leave_one_out_equals_a_loop_of_refits():
@@ -148,9 +156,9 @@ def test_leave_one_out_equals_a_loop_of_refits():
     for name in study.methods:
         for i, (X, y) in enumerate(zip(*cases(study, 12))):
             if results["status", name][i] == OK:
-                wrong = refit_errors(study, name, X, y, others, np.eye(n))
-                assert results["failed_share", name][i] == np.isnan(wrong).mean(), name
-                assert results["leave_one_out_error", name][i] == np.nan_to_num(wrong, nan=1).mean()
+                wrong, has_failed = refit_errors(study, name, X, y, others, np.eye(n))
+                assert results["failed_share", name][i] == has_failed.mean(), name
+                assert results["leave_one_out_error", name][i] == wrong.mean(), name
 
 
 def drawn(study, count, record):
@@ -169,10 +177,22 @@ def test_cross_validation_equals_a_loop_over_its_folds():
     for name in study.methods:
         for i, (X, y) in enumerate(zip(*cases(study, 8))):
             held = folds[i] == np.arange(5)[:, None]
-            wrong = refit_errors(study, name, X, y, np.nonzero(~held)[1].reshape(5, -1), held * 1.0)
+            training = np.nonzero(~held)[1].reshape(5, -1)
+            wrong, _ = refit_errors(study, name, X, y, training, held * 1.0)
             if results["status", name][i] == OK:
-                expected = np.nanmean(wrong) / 8
+                expected = wrong.sum() / 40
                 assert results["cross_validated_error", name][i] == pytest.approx(expected), name
+
+
+def test_cross_validation_does_not_flatter_a_method_that_often_fails():
+    """Dropping the separated folds put llr's estimate a third below its actual error."""
+    failed = {"name": "failed_share", "use": "cross_validated_error", "value": "failed_refits"}
+    study = one_cell(["llr", "rlr"], ["actual_error", "cross_validated_error", failed], 3, 40)
+    results = simulate(study, 0, 4000)
+    for name in study.methods:
+        assert np.nanmean(results["failed_share", name]) > 0.1
+        bias = results["cross_validated_error", name] - results["actual_error", name]
+        assert np.nanmean(bias) > 0, name
 
 
 def test_the_bootstrap_equals_a_loop_over_its_resamples():
@@ -191,7 +211,7 @@ def test_the_bootstrap_equals_a_loop_over_its_resamples():
     for name in study.methods:
         for i, (X, y) in enumerate(zip(*cases(study, 4))):
             rows = np.array([np.repeat(range(40), each) for each in counts[i]])
-            optimism = refit_errors(study, name, X, y, rows, 1.0 - counts[i])
+            optimism, _ = refit_errors(study, name, X, y, rows, 1.0 - counts[i])
             if results["status", name][i] == OK:
-                expected = results["apparent_error", name][i] + pd.Series(optimism).mean() / 40
-                assert results["bootstrap_error", name][i] == pytest.approx(expected, nan_ok=True)
+                expected = results["apparent_error", name][i] + optimism.mean() / 40
+                assert results["bootstrap_error", name][i] == pytest.approx(expected)

@@ -60,8 +60,8 @@ def _fit(name: str, method: Method, data: Data, check: CrossValidatedError) -> d
     if fit["status"] != "ok":
         return {"status": fit["status"]}
     fit["failed_folds"] = round(fit["failed_folds"])
-    error, scored = fit["cross_validated_error"], n * (1 - fit["failed_folds"] / check.folds)
-    fit["cross_validated_error_se"] = math.sqrt(error * (1 - error) / max(scored, 1))
+    error = fit["cross_validated_error"]
+    fit["cross_validated_error_se"] = math.sqrt(error * (1 - error) / n)
     if method.is_linear and method.gives_log_odds:
         scores = fit["coefficients"][0] + data.X @ fit["coefficients"][1:]
         fit["deviance"] = 2 * math.fsum(np.logaddexp(0, scores * (1 - 2 * data.y)))
@@ -204,9 +204,15 @@ class DataReport:
         header = ["method", "status", "CV error", "failed folds", "apparent error"]
         notes = [
             f"CV error: the share misclassified in stratified {self.folds}-fold cross-validation, "
-            "over the folds that could be fitted, with its binomial standard error.",
-            *["Tuning: the k, penalty or shrinkage that was used."] * ("tuning" in others),
+            "with its binomial standard error."
         ]
+        if any(fit.get("failed_folds") for fit in self.fits.values()):
+            notes.append(
+                "Failed folds: their cases count too. They are classified by llr's last iterate, "
+                "as in R, and for other methods as the larger class of the fold's training cases."
+            )
+        if "tuning" in others:
+            notes.append("Tuning: the k, penalty or shrinkage that was used.")
         return Table("Methods", header + [key.replace("_", " ") for key in others], rows, notes)
 
 

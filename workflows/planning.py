@@ -3,6 +3,8 @@
 import math
 from pathlib import Path
 
+import psutil
+
 from discrimlab.cluster.driver import WORTH_A_CLUSTER
 from discrimlab.pipeline.durations import show_seconds
 from discrimlab.pipeline.forecast import Forecast, forecast
@@ -16,7 +18,7 @@ _SECONDS_TO_START = 2.0
 
 
 def plan(study: StudySource, *, replicates: int | None = None, seed: int | None = None) -> Forecast:
-    """Estimate a run's size, time, disk, failed fits and Monte Carlo error from a short pilot.
+    """Estimate a run's size, time, memory, disk, failed fits and Monte Carlo error from a pilot.
 
     Parameters
     ----------
@@ -26,8 +28,8 @@ def plan(study: StudySource, *, replicates: int | None = None, seed: int | None 
     Returns
     -------
     Forecast
-        With `cells`, `fits`, `core_hours`, `disk_bytes` and `files`, and by method `failed`,
-        `median_mcse` and `largest_mcse`. The time is for this machine's CPU.
+        With `cells`, `fits`, `core_hours`, `memory_bytes`, `disk_bytes` and `files`, and by method
+        `failed`, `median_mcse` and `largest_mcse`. The time is for this machine's CPU.
     """
     loaded = load_study(study, replicates=replicates, seed=seed)
     try_user_code(loaded)
@@ -39,6 +41,14 @@ def seconds_on(expected: Forecast, cores: int) -> float:
     if cores == 1 or expected.core_seconds <= WORTH_A_CLUSTER:
         return _SECONDS_TO_START + expected.core_seconds
     return 1.5 * _SECONDS_TO_START + expected.core_seconds / cores
+
+
+def _memory(expected: Forecast, cores: int) -> str:
+    each, free = expected.memory_bytes, psutil.virtual_memory().available
+    text = f"about {show_bytes(each)} for each worker ({show_bytes(free)} free"
+    if each > free:
+        return f"{text}; that is too little)"
+    return f"{text}; use --workers {free // each})" if each * cores > free else f"{text})"
 
 
 def describe(expected: Forecast, cores: int, folder: Path) -> str:
@@ -56,6 +66,7 @@ def describe(expected: Forecast, cores: int, folder: Path) -> str:
         f"({show_seconds(expected.core_seconds)} on one core)",
         "time here": f"about {show_seconds(seconds_on(expected, cores))} on {cores} "
         f"core{'s' * (cores > 1)}, start-up included",
+        "memory": _memory(expected, cores),
         "disk": disk,
     }
     head = "\n".join(f"{name:12}{text}" for name, text in lines.items())

@@ -105,13 +105,18 @@ class Build:
             return ViewType(self._element, kind.shape, self.interleave // self.width)
         if kind.name == "table":
             return ViewType(types.float64, kind.shape)
-        return {"none": types.none, "float": types.float64}.get(kind.name, types.int64)
+        plain = {"none": types.none, "unused": types.none, "float": types.float64}
+        return plain.get(kind.name, types.int64)
 
     def _argument(
         self, context: Any, builder: Any, kind: ArgumentKind, slots: Any, call: Any, round: Any
     ) -> Any:
         match kind.name:
             case "none":
+                return context.get_dummy_value()
+            case "unused":
+                for _ in range(2 + len(kind.shape)):
+                    next(slots)
                 return context.get_dummy_value()
             case "round":
                 return round

@@ -4,118 +4,57 @@ One group of lanes passes through all the steps before the next group starts, so
 stays in cache and every group reuses the same memory.
 """
 
-import hashlib
+import ctypes
 import itertools
-import os
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import ArrayLike, NDArray
 
-from discrimlab.kernels.engine.build import Build, copy_function
-from discrimlab.kernels.engine.cache import compile_cached, cpu
+from discrimlab.kernels.engine import compiling, native
+from discrimlab.kernels.engine.cache import kernel_cache
+from discrimlab.kernels.engine.compiling import Tier, Unit
 from discrimlab.kernels.engine.program import (
-    ArgumentKind,
     Buffer,
     Dimension,
+    Fixed,
     Floats,
     HostCall,
     Launch,
     Program,
+    Repeat,
+    Step,
     Storage,
+    actions,
+    work,
 )
-from discrimlab.kernels.engine.views import INDEX
 
 _BATCH_BYTES = 8 << 20
 _LARGEST_BATCH = 4096
 # Kernels keep their matrices on the stack. Beyond this many columns they get a thread with room.
 _COLUMNS_ON_ANY_STACK = 32
-_LARGE_STACK = 256 << 20
+_STACK_BYTES_PER_ENTRY = 1 << 10
+# A call of more `work` than this may last long enough to keep a user waiting after Ctrl-C.
+_WORK_WORTH_A_THREAD = 3e7
+_MOST_NESTED_LOOPS = 16
 
-# Entry points are copies of `_entry` in which these two are replaced.
-body: Any = None
-unpack: Any = None
-# And copies of `_interleave` have this replaced.
-lanes: Any = None
-
-
-def _entry(frame: int, call: int, round: int) -> None:
-    body(*unpack(frame, call, round))
+_addresses: dict[Unit, int] = {}
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _call_entry(_: Any, address: Any, frame: Any, call: Any, round: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = ir.FunctionType(ir.VoidType(), [INDEX] * 3).as_pointer()
-        builder.call(builder.inttoptr(values[0], pointer), values[1:])
-        return context.get_dummy_value()
-
-    return types.none(*[types.int64] * 4), lower
-
-
-def _run_steps(steps: NDArray[np.int64], groups: int) -> None:
-    for group in range(groups):
-        for i in range(len(steps)):
-            _call_entry(steps[i, 0], steps[i, 1], group, steps[i, 2])
-
-
-@cache
-def _step_runner() -> Any:
-    signature = types.none(types.int64[:, ::1], types.int64)
-    return compile_cached(
-        "run_steps", lambda cached: numba.njit(signature, nogil=True, cache=cached)(_run_steps)
-    )
-
-
-def _interleave(rows: Floats, memory: Floats, first: int) -> None:
-    """Put each row in a lane. Spare lanes repeat the last, and so finish no later than it."""
-    count, size = rows.shape
-    for group in range(-(-count // lanes)):
-        top, target = group * lanes, memory[group, first:].reshape(-1)
-        if top + lanes <= count:  # apart, since the compiler vectorises only this one
-            for i in range(size):
-                for lane in range(lanes):
-                    target[np.uint64(i * lanes + lane)] = rows[np.uint64(top + lane), np.uint64(i)]
-        else:
-            for i in range(size):
-                for lane in range(lanes):
-                    target[i * lanes + lane] = rows[min(top + lane, count - 1), i]
-
-
-@cache
-def _interleaver(width: int) -> Any:
-    rows, name = types.Array(types.float64, 2, "C", readonly=True), f"interleave_x{width}"
-    signature = types.none(rows, types.float64[:, :, ::1], types.int64)
-    jit = partial(numba.njit, signature, nogil=True)
-    copy = copy_function(_interleave, name, {"lanes": width})
-    return compile_cached(name, lambda cached: jit(cache=cached)(copy))
-
-
-@cache
-def _large_stack() -> ThreadPoolExecutor:
-    previous = threading.stack_size(_LARGE_STACK)
-    try:
-        pool = ThreadPoolExecutor(1)
-        pool.submit(int).result()  # starts the thread while the size is in force
-        return pool
-    finally:
-        threading.stack_size(previous)
-
-
-os.register_at_fork(after_in_child=_large_stack.cache_clear)  # a fork has no copy of the thread
+def _address(unit: Unit) -> int:
+    if unit not in _addresses:
+        code = unit.code(kernel_cache())
+        assert code
+        _addresses[unit] = native.load(code, unit.symbol, unit.optimise)
+    return _addresses[unit]
 
 
 def native_width() -> int:
     """Lanes per group: one register with AVX-512 or AVX2, two with NEON."""
-    return 8 if "+avx512f" in cpu()[1] else 4
+    return 8 if "+avx512f" in native.processor()[1] else 4
 
 
 @cache
@@ -127,49 +66,67 @@ def cpu_device(width: int | None = None) -> "Cpu":
 class Cpu:
     """Compiles and loads programs for `width` lanes.
 
-    With `interleave`, its entries suit a GPU's memory instead of a `Batch`'s, and can test it.
+    A kernel is taken from a higher tier than was asked for, up to `best`, if the cache has it.
+    With `interleave`, the entries suit a GPU's memory instead of a `Batch`'s, and can test it.
     """
 
-    def __init__(self, width: int, interleave: int | None = None) -> None:
-        jit = numba.njit(
-            error_model="numpy",
-            forceinline=True,
-            no_cpython_wrapper=True,
-            no_cfunc_wrapper=True,
-            _nrt=False,
-        )
-        self.width = width
-        name = f"x{width}_in{interleave}" if interleave else f"x{width}"
-        self._build = Build(name, width, interleave or width, jit, intrinsic)
-        self._entries: dict[Any, Any] = {}
+    def __init__(self, width: int, interleave: int = 0, best: Tier = Tier.SPECIAL) -> None:
+        self.width, self._interleave, self._best = width, interleave or width, best
+        self._chosen: dict[tuple[Any, ...], Unit] = {}
+        self._runtime = {
+            "run_steps": Unit("run_steps", (), 1, 1, True),
+            "interleave": Unit("interleave", (), width, width, True),
+        }
 
-    def load(self, program: Program, exposed: Sequence[Buffer], replicates: int) -> "Batch":
+    def load(
+        self,
+        program: Program,
+        exposed: Sequence[Buffer],
+        replicates: int,
+        tier: Tier = Tier.GENERAL,
+    ) -> "Batch":
         """Give the program memory for up to `replicates` at once.
 
         Only the `exposed` buffers may be written before a run or read after it.
         """
-        return Batch(self, program, exposed, replicates)
+        self.compile([program], tier)
+        return Batch(self, program, exposed, replicates, tier)
 
-    def entry(self, launch: Launch) -> int:
+    def compile(self, programs: Iterable[Program], tier: Tier, cores: int = 1) -> None:
+        """Compile all that these programs lack in one go, which lets several cores share it."""
+        compiling.compile_all(self._unloaded(programs, tier), cores)
+
+    def seconds_to_compile(self, programs: Iterable[Program], tier: Tier) -> float:
+        """Roughly, on one core."""
+        return compiling.seconds_to_compile(self._unloaded(programs, tier))
+
+    def entry(self, launch: Launch, tier: Tier) -> int:
         """The address of the launch's compiled kernel."""
-        key = launch.kernel, launch.kinds
-        if key not in self._entries:
-            self._entries[key] = self._compile(*key)
-        return int(self._entries[key].address)
+        return _address(self._unit(launch, tier))
 
-    def _compile(self, kernel: Callable[..., None], kinds: tuple[ArgumentKind, ...]) -> Any:
-        variant = hashlib.sha256(repr((kernel.__module__, kinds)).encode()).hexdigest()[:12]
-        name = f"{kernel.__name__}_{self._build.name}_{variant}"
-        replaced = self._build.entry_globals(kernel, kinds)
-        signature = types.void(types.int64, types.int64, types.int64)
+    def runtime(self, name: str, arguments: int) -> Callable[..., None]:
+        """A function of the module `runtime`. Other threads run while it is being called."""
+        return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arguments)(_address(self._runtime[name]))
 
-        def compile(cached: bool) -> Any:
-            entry = copy_function(_entry, name, replaced)
-            return numba.cfunc(signature, cache=cached, error_model="numpy", _nrt=False)(entry)
+    def _unloaded(self, programs: Iterable[Program], tier: Tier) -> list[Unit]:
+        units = [self._unit(launch, tier) for program in programs for launch in program.launches]
+        return [unit for unit in (*units, *self._runtime.values()) if unit not in _addresses]
 
-        # The cache knows only this package's sources, so it would miss an edit elsewhere.
-        ours = kernel.__module__.startswith("discrimlab.kernels.")
-        return compile_cached(name, compile) if ours else compile(False)
+    def _unit(self, launch: Launch, tier: Tier) -> Unit:
+        key = launch.kernel, launch.kinds(Fixed), tier
+        if key not in self._chosen:
+            lanes = self.width, self._interleave
+            *better, asked = (
+                Unit(
+                    launch.kernel,
+                    launch.kinds(Fixed if each == Tier.SPECIAL else None),
+                    *lanes,
+                    optimise=each > Tier.QUICK,
+                )
+                for each in range(max(self._best, tier), tier - 1, -1)
+            )
+            self._chosen[key] = next((x for x in better if kernel_cache().has(x.file)), asked)
+        return self._chosen[key]
 
 
 def _aligned(groups: int, size: int, width: int) -> Floats:
@@ -179,89 +136,153 @@ def _aligned(groups: int, size: int, width: int) -> Floats:
     return spare[first : first + count].reshape(groups, size, width)
 
 
+def _bytes(storages: Iterable[Storage]) -> int:
+    return 8 * sum(storage.size for storage in storages)
+
+
+class _Table:
+    """Steps that are all native, as the table that `runtime` runs."""
+
+    def __init__(
+        self, steps: Sequence[Step], depth: int, calls: dict[Launch, tuple[int, int]]
+    ) -> None:
+        rows: list[tuple[int, ...]] = []
+
+        def add(steps: Sequence[Any], depth: int) -> None:
+            for step in steps:
+                if not isinstance(step, Repeat):
+                    rows.append((*calls[step], 0, depth))
+                elif step.count:
+                    first = len(rows)
+                    add(step.steps, depth + 1)
+                    rows.append((0, first, step.count, depth + 1))
+
+        add(steps, depth)
+        self.rows: NDArray[np.int64] = np.array(rows, dtype=np.int64)
+        self.work = work(steps)
+
+
+_Stage = _Table | HostCall | tuple[int, list["_Stage"]]
+"""The last is a loop that Python must run, as it has a call of Python inside."""
+
+
+def _is_native(step: Step) -> bool:
+    return all(isinstance(action, Launch) for action in actions([step]))
+
+
+def _stages(steps: Sequence[Any], depth: int, calls: dict[Launch, Any]) -> Iterator[_Stage]:
+    for is_native, run in itertools.groupby(steps, _is_native):
+        if is_native:
+            yield _Table(list(run), depth, calls)
+            continue
+        for step in run:
+            is_loop = isinstance(step, Repeat)
+            yield (step.count, list(_stages(step.steps, depth + 1, calls))) if is_loop else step
+
+
 class Batch:
     """A loaded program: write its inputs, `run` it on up to `capacity` replicates, read results."""
 
     fewest = 1
 
     def __init__(
-        self, device: Cpu, program: Program, exposed: Sequence[Buffer], replicates: int
+        self, device: Cpu, program: Program, exposed: Sequence[Buffer], replicates: int, tier: Tier
     ) -> None:
         self._width = width = device.width
-        actions = dict.fromkeys(step.action for step in program.steps)
-        launches = [action for action in actions if isinstance(action, Launch)]
         # Python needs a whole batch at once, and whatever it interrupts has to last until later.
         kept = {buffer.storage for buffer in exposed}
-        if len(launches) < len(actions):
+        if not all(map(_is_native, program.steps)):
             kept = set(program.storages)
         kept = {storage for storage in kept if storage.constant is None}
-        fitting = _BATCH_BYTES // max(8 * sum(storage.size for storage in kept), 1)
+        fitting = _BATCH_BYTES // max(_bytes(kept), 1)
         groups = -(-max(min(replicates, fitting, _LARGEST_BATCH), 1) // width)
         self.capacity = groups * width
+        self.nbytes = width * (_bytes(program.storages) + (groups - 1) * _bytes(kept))
         self._memory: dict[Storage, Floats] = {}
         for storage in program.storages:
             self._memory[storage] = _aligned(groups if storage in kept else 1, storage.size, width)
             if storage.constant is not None:
                 self._memory[storage][0] = storage.constant[:, None]
-        self._program = program  # it owns the tables that the frames point to
-        self._frames = {
+        self._frames = {  # a launch owns the tables that its frame points to
             launch: np.array(launch.frame(self._locate, lambda t: t.ctypes.data), dtype=np.int64)
-            for launch in launches
+            for launch in program.launches
         }
-        self._stages, self._interleave = self._plan(device), _interleaver(width)
-        self._wide = any(
-            isinstance(argument.shape[-1], Dimension) and argument.shape[-1] > _COLUMNS_ON_ANY_STACK
-            for launch in launches
-            for argument in launch.arguments
-            if isinstance(argument, Buffer)
+        calls = {x: (device.entry(x, tier), frame.ctypes.data) for x, frame in self._frames.items()}
+        self._stages = list(_stages(program.steps, 1, calls))
+        self._run_steps = device.runtime("run_steps", 4)
+        self._interleave = device.runtime("interleave", 5)
+        self._columns = max(
+            (
+                argument.shape[-1]
+                for launch in self._frames
+                for argument in launch.arguments
+                if isinstance(argument, Buffer) and isinstance(argument.shape[-1], Dimension)
+            ),
+            default=0,
         )
+        self._state = np.zeros(2 + _MOST_NESTED_LOOPS, np.int64)
+        """Whether to stop, and then the round of the loop at each depth."""
+        self._abandoned: threading.Thread | None = None
 
     def _locate(self, buffer: Buffer) -> tuple[int, int]:
         memory = self._memory[buffer.storage]
         address = memory.ctypes.data + 8 * self._width * buffer.offset
         return address, memory.strides[0] if len(memory) > 1 else 0
 
-    def _plan(self, device: Cpu) -> list[Callable[[int], None]]:
-        calls: dict[Any, tuple[int, int]] = {
-            launch: (device.entry(launch), frame.ctypes.data)
-            for launch, frame in self._frames.items()
-        }
-        stages: list[Callable[[int], None]] = []
-        for native, steps in itertools.groupby(self._program.steps, lambda s: s.action in calls):
-            if native:
-                table = np.array([(*calls[s.action], s.round or 0) for s in steps], dtype=np.int64)
-                stages.append(partial(self._run_native, _step_runner(), table))
+    def _run_stages(self, stages: Sequence[_Stage], depth: int, count: int) -> None:
+        for stage in stages:
+            if isinstance(stage, _Table):
+                self._run_table(stage, -(-count // self._width))
+            elif isinstance(stage, HostCall):
+                results = stage.function(*(self.read(buffer, count) for buffer in stage.inputs))
+                for buffer, values in zip(stage.outputs, results, strict=True):
+                    self.write(buffer, values)
             else:
-                stages += [
-                    partial(self._run_host, s.action)
-                    for s in steps
-                    if isinstance(s.action, HostCall)
-                ]
-        return stages
+                for round in range(stage[0]):
+                    self._state[depth + 1] = round
+                    self._run_stages(stage[1], depth + 1, count)
+                self._state[depth + 1] = 0
 
-    def _run_native(self, runner: Any, steps: NDArray[np.int64], count: int) -> None:
-        groups = -(-count // self._width)
-        if self._wide:
-            _large_stack().submit(runner, steps, groups).result()
-        else:
-            runner(steps, groups)
+    def _run_table(self, table: _Table, groups: int) -> None:
+        def run() -> None:
+            rows = table.rows
+            self._run_steps(rows.ctypes.data, len(rows), groups, self._state.ctypes.data)
 
-    def _run_host(self, call: HostCall, count: int) -> None:
-        results = call.function(*(self.read(buffer, count) for buffer in call.inputs))
-        for buffer, values in zip(call.outputs, results, strict=True):
-            self.write(buffer, values)
+        if self._columns <= _COLUMNS_ON_ANY_STACK and table.work * groups < _WORK_WORTH_A_THREAD:
+            run()
+            return
+        # Python handles a signal only between calls, so a long call is left to another thread.
+        thread = threading.Thread(target=run, daemon=True)
+        usual = threading.stack_size(_STACK_BYTES_PER_ENTRY * max(self._columns, 64) ** 2)
+        try:
+            thread.start()
+            threading.stack_size(usual)
+            thread.join()
+        except BaseException:
+            threading.stack_size(usual)
+            self._state[0], self._abandoned = 1, thread
+            raise
+
+    def _recover(self) -> None:
+        """After an interruption, wait until the last kernel has let go of the memory."""
+        if self._abandoned and self._abandoned.ident:
+            self._abandoned.join()
+        self._abandoned, self._state[:] = None, 0
 
     def write(self, buffer: Buffer, values: ArrayLike) -> None:
         """Set a buffer from an array with replicates first."""
         rows = np.ascontiguousarray(values, np.float64).reshape(-1, buffer.size)
         memory = self._memory[buffer.storage]
         assert len(rows) <= len(memory) * self._width  # the compiled copy checks no bounds
-        self._interleave(rows, memory, buffer.offset)
+        if self._abandoned:
+            self._recover()
+        address, stride = self._locate(buffer)
+        self._interleave(rows.ctypes.data, *rows.shape, address, stride // 8)
 
     def run(self, count: int) -> None:
         """Run every step on the first `count` replicates."""
-        for stage in self._stages:
-            stage(count)
+        self._recover()
+        self._run_stages(self._stages, 1, count)
 
     def read(self, buffer: Buffer, count: int) -> Floats:
         """A copy of the buffer, with replicates first."""

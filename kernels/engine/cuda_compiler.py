@@ -2,15 +2,12 @@
 
 # mypy: disable-error-code="import-not-found"
 import hashlib
-import zlib
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
-import numba
 import numba_cuda
 from cuda.bindings import nvjitlink
 from numba import cuda, types
@@ -21,7 +18,7 @@ from numba.cuda.cudadrv import nvvm
 from numba.cuda.extending import intrinsic
 
 from discrimlab.kernels.engine.build import Build, copy_function
-from discrimlab.kernels.engine.cache import compile_cached
+from discrimlab.kernels.engine.cache import kernel_cache
 from discrimlab.kernels.engine.gpu import WARP
 from discrimlab.kernels.engine.program import ArgumentKind, Dimension, Launch
 
@@ -59,10 +56,10 @@ class CudaCompiler:
         other is compiled again for each shape of its arguments.
         """
         for fixed in (Dimension, int):
-            if code := self._machine_code(launch.kernel, launch.kinds_fixing(fixed)):
+            if code := self._machine_code(launch.kernel, launch.kinds(fixed)):
                 return code
         # Failures are cached as no code, so this is what raises the compiler's own error.
-        return self.assemble(self.ptx(launch.kernel, launch.kinds_fixing(int)))
+        return self.assemble(self.ptx(launch.kernel, launch.kinds(int)))
 
     def ptx(self, kernel: Callable[..., None], kinds: tuple[ArgumentKind, ...]) -> str:
         replaced = self._build.entry_globals(kernel, kinds)
@@ -98,21 +95,15 @@ class CudaCompiler:
     def _cached_machine_code(
         self, kernel: Callable[..., None], kinds: tuple[ArgumentKind, ...]
     ) -> bytes:
-        def compile(cached: bool) -> bytes:
-            file = Path(numba.config.CACHE_DIR, "kernel.cubin.z")  # zlib notices any damage
-            if cached and file.exists():
-                return zlib.decompress(file.read_bytes())
+        def compile() -> bytes:
             try:
-                code = self.assemble(self.ptx(kernel, kinds))
+                return self.assemble(self.ptx(kernel, kinds))
             except TypingError:
-                code = b""
-            if cached:
-                file.write_bytes(zlib.compress(code))
-            return code
+                return b""
 
         tools = numba_cuda.__version__, nvvm.NVVM().get_version(), nvjitlink.version()
         identity = kernel.__module__, kinds, self._capability, tools
         name = f"{kernel.__name__}_cuda_{hashlib.sha256(repr(identity).encode()).hexdigest()[:12]}"
         # The cache knows only this package's sources, so it would miss an edit elsewhere.
         ours = kernel.__module__.startswith("discrimlab.kernels.")
-        return compile_cached(name, compile) if ours else compile(False)
+        return (kernel_cache().get(f"{name}.cubin", compile) or b"") if ours else compile()

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from numpy.typing import ArrayLike
 
+from discrimlab.kernels.engine.compiling import Tier
 from discrimlab.kernels.engine.cpu import cpu_device
 from discrimlab.kernels.engine.gpu import cuda_device
 from discrimlab.kernels.engine.program import Buffer, Floats, Program
@@ -12,6 +13,8 @@ from discrimlab.kernels.engine.program import Buffer, Floats, Program
 
 class LoadedProgram(Protocol):
     capacity: int
+    nbytes: int
+    """The memory of the host that it takes."""
     fewest: int
     """The fewest replicates that are worth a `run` of their own."""
 
@@ -25,7 +28,7 @@ class Device(Protocol):
     """The fewest replicates that keep the device busy."""
 
     def load(
-        self, program: Program, exposed: Sequence[Buffer], replicates: int
+        self, program: Program, exposed: Sequence[Buffer], replicates: int, tier: Tier = ...
     ) -> LoadedProgram: ...
 
 

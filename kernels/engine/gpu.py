@@ -14,8 +14,18 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from discrimlab.kernels.engine.compiling import Tier
 from discrimlab.kernels.engine.cpu import Batch, cpu_device
-from discrimlab.kernels.engine.program import Buffer, Floats, HostCall, Launch, Program, Storage
+from discrimlab.kernels.engine.program import (
+    Buffer,
+    Floats,
+    HostCall,
+    Launch,
+    Program,
+    Storage,
+    actions,
+    unrolled,
+)
 
 WARP = 32
 _BUSY_THREADS = 128  # on each multiprocessor: a warp for each of its four schedulers
@@ -97,12 +107,15 @@ class Gpu:
         self.left_to_cpu: set[str] = set()
 
     def load(
-        self, program: Program, exposed: Sequence[Buffer], replicates: int
+        self,
+        program: Program,
+        exposed: Sequence[Buffer],
+        replicates: int,
+        tier: Tier = Tier.GENERAL,
     ) -> "GpuBatch | Batch":
         """As `Cpu.load`. A program that the GPU has no room for is loaded on the CPU."""
-        actions = dict.fromkeys(step.action for step in program.steps)
-        functions = {a: self.driver.function(a) for a in actions if isinstance(a, Launch)}
-        calls = [action for action in actions if isinstance(action, HostCall)]
+        functions = {launch: self.driver.function(launch) for launch in program.launches}
+        calls = [action for action in actions(program.steps) if isinstance(action, HostCall)]
         if calls:
             self.left_to_cpu.add("methods, measures or populations written in plain Python")
         seen = [*exposed, *(buffer for call in calls for buffer in (*call.inputs, *call.outputs))]
@@ -111,7 +124,7 @@ class Gpu:
         room = self.driver.free_bytes() // 2 // _group_bytes(program.storages)
         if not room or None in functions.values():
             self.left_to_cpu.add("cells with more predictors or cases than the GPU has room for")
-            return cpu_device().load(program, exposed, replicates)
+            return cpu_device().load(program, exposed, replicates, tier)
         wanted = -(-min(replicates, _LARGEST_BATCH) // WARP)
         groups = max(min(wanted, room, _HOST_BYTES // _group_bytes(mirrored)), 1)
         return GpuBatch(self.driver, program, functions, mirrored, groups)
@@ -137,9 +150,10 @@ class GpuBatch:
         mirrored: list[Storage],
         groups: int,
     ) -> None:
-        self._driver, self._steps, self._functions = driver, program.steps, functions
+        self._driver, self._functions = driver, functions
+        self._steps = list(unrolled(program.steps))
         self.capacity = groups * WARP
-        in_kernels = all(isinstance(step.action, Launch) for step in program.steps)
+        in_kernels = all(isinstance(action, Launch) for action in actions(program.steps))
         self.fewest = (
             min(driver.multiprocessors * _BUSY_THREADS, self.capacity) if in_kernels else 1
         )
@@ -149,6 +163,7 @@ class GpuBatch:
         mirrored = [storage for storage in mirrored if storage.constant is None]
         places = _places([self.capacity * storage.size for storage in mirrored])
         host = driver.pinned(max(places[-1], 1))
+        self.nbytes = host.nbytes
         self._mirrors = {
             storage: host[first:stop].reshape(groups, storage.size, WARP)
             for storage, first, stop in zip(mirrored, places, places[1:])
@@ -158,9 +173,9 @@ class GpuBatch:
         # A result is copied as soon as the last launch that sees it is done, while others compute.
         self._last_seen = {
             argument.storage: number
-            for number, step in enumerate(program.steps)
-            if isinstance(step.action, Launch)
-            for argument in step.action.arguments
+            for number, (action, _) in enumerate(self._steps)
+            if isinstance(action, Launch)
+            for argument in action.arguments
             if isinstance(argument, Buffer) and argument.storage in self._mirrors
         }
 
@@ -234,11 +249,10 @@ class GpuBatch:
             if storage not in self._inputs:
                 finished.setdefault(number, []).append(storage)
         self._copied.clear()
-        for number, step in enumerate(self._steps):
-            action = step.action
+        for number, (action, round) in enumerate(self._steps):
             if isinstance(action, Launch):
                 function, frame = self._functions[action], self._frames[action]
-                self._driver.launch(function, frame, count, step.round or 0)
+                self._driver.launch(function, frame, count, round)
                 for storage in finished.get(number, ()):
                     self._copy_back(storage, count)
             else:

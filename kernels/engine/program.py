@@ -24,7 +24,7 @@ class Dimension(int):
 
 
 class Fixed(Dimension):
-    """A size that is compiled into the kernels that see it, on every device."""
+    """A `Dimension` that is small enough for the CPU to gain by compiling it in."""
 
 
 class Round:
@@ -37,6 +37,8 @@ class Storage:
 
     size: int
     constant: Floats | None = None
+    is_neutral: bool = False
+    """Whether kernels give the same bits with None in its place, as with weights that are all 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +85,12 @@ class ArgumentKind(NamedTuple):
 Argument = Buffer | Floats | Round | float | int | None
 
 
-def _kind(argument: Argument, fixed: type[int]) -> ArgumentKind:
+def _kind(argument: Argument, fixed: type[int] | None) -> ArgumentKind:
     if isinstance(argument, Buffer):
-        shape = tuple(int(size) if isinstance(size, fixed) else None for size in argument.shape)
-        return ArgumentKind("buffer", shape)
+        if fixed and argument.storage.is_neutral:
+            return ArgumentKind("unused", (None,) * len(argument.shape))
+        shape = (int(x) if fixed and isinstance(x, fixed) else None for x in argument.shape)
+        return ArgumentKind("buffer", tuple(shape))
     if isinstance(argument, np.ndarray):
         return ArgumentKind("table", (None,) * argument.ndim)
     if isinstance(argument, Round):
@@ -103,12 +107,11 @@ class Launch:
     kernel: Callable[..., None]
     arguments: tuple[Argument, ...]
 
-    @property
-    def kinds(self) -> tuple[ArgumentKind, ...]:
-        return self.kinds_fixing(Fixed)
+    def kinds(self, fixed: type[int] | None) -> tuple[ArgumentKind, ...]:
+        """The arguments' kinds, with sizes of this class compiled in and neutral buffers left out.
 
-    def kinds_fixing(self, fixed: type[int]) -> tuple[ArgumentKind, ...]:
-        """The arguments' kinds, with the buffers' sizes of this class compiled in."""
+        With None they are the most general kinds, which suit every size and any weights.
+        """
         return tuple(_kind(argument, fixed) for argument in self.arguments)
 
     def frame(
@@ -137,23 +140,59 @@ class HostCall:
     outputs: tuple[Buffer, ...]
 
 
-@dataclass(frozen=True)
-class Step:
-    action: Launch | HostCall
-    round: int | None = None
+@dataclass(frozen=True, eq=False)
+class Repeat:
+    """Steps that run `count` times."""
+
+    count: int
+    steps: list["Step"]
+
+
+Action = Launch | HostCall
+Step = Action | Repeat
+
+
+def actions(steps: Sequence[Step]) -> Iterator[Action]:
+    """Each launch and call once, however often it runs."""
+    for step in steps:
+        yield from actions(step.steps) if isinstance(step, Repeat) else [step]
+
+
+def unrolled(steps: Sequence[Step], round: int = 0) -> Iterator[tuple[Action, int]]:
+    """Each launch and call as often as it runs, with the round of its innermost loop."""
+    for step in steps:
+        if isinstance(step, Repeat):
+            for inner in range(step.count):
+                yield from unrolled(step.steps, inner)
+        else:
+            yield step, round
+
+
+def work(steps: Sequence[Step]) -> float:
+    """A rough count of the multiplications in one pass of each kernel over its largest buffer."""
+
+    def of_launch(launch: Launch) -> int:
+        buffers = [each for each in launch.arguments if isinstance(each, Buffer)]
+        return max(each.size * (each.shape[-1] if len(each.shape) > 1 else 1) for each in buffers)
+
+    loops = sum(step.count * work(step.steps) for step in steps if isinstance(step, Repeat))
+    return loops + sum(of_launch(step) for step in steps if isinstance(step, Launch))
 
 
 class Program:
-    """Records steps. With `specialise`, small sizes are compiled in: faster, but built per size."""
+    """Records steps, and the storage that they use."""
 
-    def __init__(self, specialise: bool = True) -> None:
-        self.specialise = specialise
+    def __init__(self) -> None:
         self.storages: list[Storage] = []
         self.steps: list[Step] = []
 
+    @property
+    def launches(self) -> list[Launch]:
+        return [action for action in actions(self.steps) if isinstance(action, Launch)]
+
     def size(self, size: int) -> int:
         """Mark a size that depends only on the number of predictors."""
-        return Fixed(size) if self.specialise and size <= LARGEST_FIXED_SIZE else Dimension(size)
+        return Fixed(size) if size <= LARGEST_FIXED_SIZE else Dimension(size)
 
     def empty(self, *shape: int) -> Buffer:
         """An uninitialised buffer. With no shape it holds one number, as a vector of one."""
@@ -168,7 +207,7 @@ class Program:
 
     def launch(self, kernel: Callable[..., None], *arguments: Any) -> None:
         """Add a kernel call. An array becomes a `Table`; a buffer becomes a `View`."""
-        self.steps.append(Step(Launch(kernel, tuple(map(_plain, arguments)))))
+        self.steps.append(Launch(kernel, tuple(map(_plain, arguments))))
 
     def call(
         self,
@@ -177,22 +216,19 @@ class Program:
         outputs: Sequence[Buffer],
     ) -> None:
         """Add a call of Python code, which sees copies of the inputs for a batch of replicates."""
-        self.steps.append(Step(HostCall(function, tuple(inputs), tuple(outputs))))
+        self.steps.append(HostCall(function, tuple(inputs), tuple(outputs)))
 
     @contextmanager
     def repeat(self, count: int) -> Iterator[Round]:
         """Run the steps that are recorded in the `with` block `count` times."""
         first = len(self.steps)
         yield Round()
-        body = self.steps[first:]
-        self.steps[first:] = [
-            replace(step, round=round) if step.round is None else step
-            for round in range(count)
-            for step in body
-        ]
+        self.steps[first:] = [Repeat(count, self.steps[first:])]
 
 
 def _plain(argument: Any) -> Any:
+    if isinstance(argument, Buffer):  # a subclass may refer to the program, and so keep it alive
+        return Buffer(argument.storage, argument.shape, argument.offset)
     if isinstance(argument, np.ndarray):
         return np.ascontiguousarray(argument, dtype=np.float64)
     return argument.item() if isinstance(argument, np.generic) else argument

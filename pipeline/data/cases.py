@@ -15,6 +15,7 @@ from discrimlab.pipeline.data.numbers import decimal_mark, is_missing, number, r
 from discrimlab.pipeline.data.table import Column, CsvTable, folded, read_bytes, read_table
 from discrimlab.pipeline.errors import InputError, unknown
 
+_ROUNDING = 1e-12
 # With other labels the later one is positive, in numerical or alphabetical order, as in R.
 _POSITIVE_WORDS = frozenset(["case", "event", "yes", "ja", "oui", "positive", "present", "+"])
 
@@ -82,11 +83,24 @@ def _choose_predictors(table: CsvTable, label: Column, selection: Selection) -> 
     return columns
 
 
+def _constant_value(x: Floats) -> float | None:
+    """The value that every case has, if they differ by no more than rounding errors."""
+    largest = np.abs(x).max()
+    if np.ptp(x) <= _ROUNDING * largest:
+        return float(x[0])
+    # What is left of a difference that should be 0 is tiny, and a small multiple of a power of 2.
+    multiples = np.frexp(x)[0] * 256
+    return 0.0 if largest < 1e-12 and np.abs(multiples - multiples.round()).max() < 1e-9 else None
+
+
 def _refuse_useless_columns(path: Path, columns: list[Column], values: list[Floats]) -> None:
     seen: dict[bytes, Column] = {}
     for column, x in zip(columns, values):
-        if x.min() == x.max():
-            raise InputError(f"{path}: column {column.name} is {x[0]:g} in every row; drop it")
+        if (value := _constant_value(x)) is not None:
+            but = ", but for rounding" if x.min() < x.max() else ""
+            raise InputError(
+                f"{path}: column {column.name} is {value:g} in every row{but}; drop it"
+            )
         if (first := seen.setdefault(x.tobytes(), column)) is not column:
             raise InputError(f"{path}: column {column.name} repeats {first.name}; drop one of them")
 

@@ -1,4 +1,4 @@
-"""Cells as numbers. The decimal mark is settled once for a file, from all of its values."""
+"""Cells as numbers. The decimal mark is settled once for a file, from the columns that are used."""
 
 import re
 from collections.abc import Sequence
@@ -22,6 +22,7 @@ def _pattern(mark: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
+_HUNDREDS = re.compile(r"[+-]?[1-9]\d\d")
 _TO_PLAIN = {
     mark: str.maketrans(f"{mark}\N{MINUS SIGN}", ".-", other + _SPACES)
     for mark, other in _OTHER_MARK.items()
@@ -44,9 +45,7 @@ def _first_needing(mark: str, columns: Sequence[Column]) -> tuple[Column, int] |
 
 def decimal_mark(table: CsvTable, columns: Sequence[Column]) -> str:
     """Raises InputError where 1.234 or 1,234 could be a little over one or over a thousand."""
-    shown = {mark: place for mark in ".," if (place := _first_needing(mark, table.columns))}
-    if len(shown) == 2:  # a column that is not used has no say against those that are
-        shown = {mark: place for mark in ".," if (place := _first_needing(mark, columns))}
+    shown = {mark: place for mark in ".," if (place := _first_needing(mark, columns))}
     if len(shown) == 2:
         column, index = shown["."]
         raise table.error(
@@ -54,18 +53,22 @@ def decimal_mark(table: CsvTable, columns: Sequence[Column]) -> str:
             f"this has a decimal comma, but {column.cells[index]} in row {table.rows[index]}, "
             f"column {column.name} has a point; use one of them throughout",
         )
-    if shown:
-        return next(iter(shown))
-    doubtful = ".," if table.separator == ";" else ","
+    mark = next(iter(shown), ".")
+    # Between commas a point is nearly always a decimal point. Elsewhere either mark is common.
+    open_marks = "" if shown else "," if table.separator == "," else ".,"
     for column in columns:
-        for index, cell in enumerate(column.cells):
-            if any(mark in cell for mark in doubtful) and _PATTERNS[","].fullmatch(cell):
-                raise table.error(
-                    column,
-                    index,
-                    f"{cell} could have decimals or thousands; set decimal to point or comma",
-                )
-    return "."
+        doubtful = open_marks + mark if _may_count_thousands(column, mark) else open_marks
+        for index, cell in enumerate(column.cells if doubtful else ()):
+            if any(each in cell for each in doubtful) and _PATTERNS[","].fullmatch(cell):
+                problem = f"{cell} could have decimals or thousands; set decimal to point or comma"
+                raise table.error(column, index, problem)
+    return mark
+
+
+def _may_count_thousands(column: Column, mark: str) -> bool:
+    """Whether it holds values like 819 and 1.013, and none that settles which the mark is."""
+    has_hundreds = any(map(_HUNDREDS.fullmatch, column.cells))
+    return has_hundreds and not _first_needing(mark, [column])
 
 
 def number(cell: str, mark: str) -> float | None:

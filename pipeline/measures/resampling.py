@@ -26,34 +26,48 @@ class Estimates(NamedTuple):
 
 
 class _Tally:
-    """For each method, sums over its refits that succeeded."""
+    """For each method, its errors and its failures over all refits.
+
+    No held-out case is ever dropped, since a method tends to fail on the resamples whose held-out
+    cases it would get wrong. A failed refit scores them by its last iterate if it has one, and
+    otherwise puts them all in the class that is larger in the resample.
+    """
 
     def __init__(self, sample: Sample, fits: list[tuple[Method, Fit]]) -> None:
-        self._methods, sums = [method for method, _ in fits], sample.tape.empty(3, len(fits))
+        self._methods, sums = [method for method, _ in fits], sample.tape.empty(2, len(fits))
         sample.tape.assign(sums, 0)
-        self.errors, self.cases, self.refits = sums
+        self._errors, self._failures = sums
 
-    def add(self, resample: Sample, scored: Array, cases: Array | int) -> None:
+    def add(self, resample: Sample, held_out: Array, scored: Array) -> None:
+        """`scored` weights the errors of a refit's rule, and `held_out` those of a guess."""
         refits, tape = [method.fit(resample) for method in self._methods], resample.tape
-        fitted = tape.array([refit.status for refit in refits]) == OK
-        errors = error_counts(refits, resample, scored)
-        for total, more in ((self.errors, errors), (self.cases, cases), (self.refits, 1)):
-            tape.assign(total, total + where(fitted, more, 0))
+        final = [refit.last_iterate() if refit.last_iterate else refit for refit in refits]
+        errors = error_counts(final, resample, scored)  # first, as a user's model may fail in it
+        counts = group_moments(resample).counts
+        guessed = tape.compute(resampling.errors_of_majority, resample.y, held_out, counts)
+        has_rule = tape.array([fit.status for fit in final]) == OK
+        is_fitted = tape.array([refit.status for refit in refits]) == OK
+        tape.assign(self._errors, self._errors + where(has_rule, errors, guessed))
+        tape.assign(self._failures, self._failures + (1 - is_fitted))
+
+    def shares(self, cases: int, refits: int) -> Estimates:
+        return Estimates(self._errors / cases, self._failures / refits)
 
 
 def _cross_validate(
     sample: Sample, fits: list[tuple[Method, Fit]], fold: Array, folds: int
-) -> _Tally:
+) -> Estimates:
     tally = _Tally(sample, fits)
     with sample.tape.repeat(folds) as number:
         training, held = hold_out(sample, fold, number)
-        tally.add(training, held, held.sum())
-    return tally
+        tally.add(training, held, held)
+    return tally.shares(sample.n, folds)
 
 
 class _Refitting(Measure):
     """All methods are refitted in one loop, so that they share the work on each resample."""
 
+    version = 2
     value: Literal["error", "failed_refits"] = "error"
 
     def estimates(self, sample: Sample, fits: list[tuple[Method, Fit]]) -> Estimates:
@@ -71,26 +85,23 @@ class _Refitting(Measure):
 
 
 class LeaveOneOutError(_Refitting):
-    """The share of cases misclassified by the fit to the others. A failed refit is an error."""
+    """The share of cases misclassified by the fit to the others."""
 
     use = "leave_one_out_error"
 
     def estimates(self, sample: Sample, fits: list[tuple[Method, Fit]]) -> Estimates:
-        n = sample.n
-        tally = _cross_validate(sample, fits, sample.tape.constant(np.arange(n)), n)
-        return Estimates((tally.errors + (n - tally.refits)) / n, (n - tally.refits) / n)
+        return _cross_validate(sample, fits, sample.tape.constant(np.arange(sample.n)), sample.n)
 
 
 class CrossValidatedError(_Refitting):
-    """The error rate in stratified k-fold cross-validation, over the folds that could be fitted."""
+    """The error rate in stratified k-fold cross-validation."""
 
     use = "cross_validated_error"
     folds: int = Field(10, ge=2, le=1000)
 
     def estimates(self, sample: Sample, fits: list[tuple[Method, Fit]]) -> Estimates:
         folds = min(self.folds, sample.n)
-        tally = _cross_validate(sample, fits, stratified_folds(sample, folds, "folds"), folds)
-        return Estimates(tally.errors / tally.cases, (folds - tally.refits) / folds)
+        return _cross_validate(sample, fits, stratified_folds(sample, folds, "folds"), folds)
 
 
 class BootstrapError(_Refitting):
@@ -107,10 +118,10 @@ class BootstrapError(_Refitting):
             arguments = (sample.y, counts, uniform, tape.empty(n))
             weights = tape.compute(resampling.bootstrap_weights, *arguments, shape=[n])
             # The errors on the sample less those on the resample are one weighted count.
-            tally.add(sample.reweighted(weights), 1 - weights, n)
+            tally.add(sample.reweighted(weights), weights == 0, 1 - weights)
         apparent = error_counts([fit for _, fit in fits], sample) / n
-        failed = (self.resamples - tally.refits) / self.resamples
-        return Estimates(apparent + tally.errors / tally.cases, failed)
+        bias, failed = tally.shares(n * self.resamples, self.resamples)
+        return Estimates(apparent + bias, failed)
 
 
 MEASURES: tuple[type[Measure], ...] = (LeaveOneOutError, CrossValidatedError, BootstrapError)

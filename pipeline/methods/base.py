@@ -21,6 +21,8 @@ class Fit:
     """Records the steps for them, so they cost nothing unless asked for."""
     details: Mapping[str, Array] = field(default_factory=dict)
     """What else it found, such as `tuning`, the chosen k or penalty."""
+    last_iterate: "Callable[[], Fit] | None" = None
+    """Records a fit that is the same where this one is OK, and elsewhere is where it stopped."""
 
 
 class Method(Component):

@@ -34,14 +34,15 @@ def _paired_white_design(sample: Sample) -> Array:
 
 @shared
 def _firth(sample: Sample) -> _FirthFit:
-    """A resample starts from zero too: with two modes, the start decides the fit."""
+    """A resample starts from zero too, so that it finds the mode that a fit of its own would."""
     tape, earlier, halved = sample.tape, logistic.rank_status(sample), _paired_white_design(sample)
     cases = (halved, logistic.paired_labels(sample), logistic.paired_weights(sample))
     curvature, near = tape.empty(sample.q, sample.q), tape.empty(sample.q)
-    tape.launch(firth.approach, *cases, doubled(earlier), tape.empty(len(halved)), curvature, near)
+    work = tape.empty(2, len(halved))
+    tape.launch(firth.approach, *cases, doubled(earlier), work, curvature, near)
     fit = _FirthFit(unpaired(near), tape.empty(sample.n), tape.empty())
     data = (_white_design(sample), sample.y, sample.weights, earlier)
-    tape.launch(firth.firth, *data, unpaired(curvature), *fit)
+    tape.launch(firth.firth, *data, unpaired(curvature), tape.empty(3, 2, sample.n), *fit)
     return fit
 
 
@@ -54,6 +55,7 @@ class Firth(Method):
     """Firth's penalised logistic regression, which has a fit even for separated data."""
 
     use = "firth"
+    version = 2
 
     def fit(self, sample: Sample) -> Fit:
         white_b, _, status = _firth(sample)
@@ -71,6 +73,7 @@ class Flic(Method):
     """Firth's slopes, with the intercept refitted by maximum likelihood."""
 
     use = "flic"
+    version = 2
 
     def fit(self, sample: Sample) -> Fit:
         tape, (white_b, _, status) = sample.tape, _firth(sample)
@@ -90,6 +93,7 @@ class Flac(Method):
     """Maximum likelihood on the data and Firth's pseudo-cases, with an indicator for those."""
 
     use = "flac"
+    version = 2
 
     def fit(self, sample: Sample) -> Fit:
         tape, n, wide = sample.tape, sample.n, sample.tape.size(sample.q + 1)

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from discrimlab.kernels import covariance_shrinkage, eigen, fisher
 from discrimlab.kernels.formulas import Array
 from discrimlab.pipeline.methods.base import Fit, Method
-from discrimlab.pipeline.methods.moments import group_moments, within_components
+from discrimlab.pipeline.methods.moments import group_moments, total_moments, within_components
 from discrimlab.pipeline.sample import Sample, shared
 
 _Prior = Annotated[float, Field(gt=0, lt=1)] | Literal["sample"]
@@ -58,6 +58,7 @@ class ShrinkageLda(Method):
     """Linear discriminant analysis with Ledoit-Wolf or OAS covariances, as in scikit-learn."""
 
     use = "shrinkage_lda"
+    version = 2
     shrinkage: Literal["ledoit-wolf", "oas"] = "ledoit-wolf"
     prior: _Prior = "sample"
 
@@ -73,6 +74,7 @@ class ShrinkageLda(Method):
         tape.launch(
             covariance_shrinkage.shrunken_covariance,
             *data,
+            total_moments(sample)[1],
             rule,
             tape.empty(sample.n),
             pooled,

@@ -15,13 +15,14 @@ class L2e(Method):
     """Logistic regression by least squares on the probabilities, which resists outliers."""
 
     use = "l2e"
+    version = 2
     starts: list[Annotated[float, Field(gt=0)]] = Field([1, 3, 10], min_length=1, max_length=100)
     limit: float = Field(50.0, gt=0)
 
     def fit(self, sample: Sample) -> Fit:
         tape, q, count = sample.tape, sample.q, len(self.starts)
         Z, centre, metric = logistic.design(sample)
-        if sample.weights is not None:
+        if sample.parent is not None and sample.weights is not None:
             # The metric steers the search, and so can decide which minimum it finds. At zero the
             # information is a quarter of Z'Z.
             gram = logistic.information(sample, tape.constant(np.zeros(q), q))

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from discrimlab.kernels import eigen, regression
 from discrimlab.kernels.formulas import Array, where
-from discrimlab.kernels.status import OK, SINGULAR
+from discrimlab.kernels.status import FAILED, OK, SINGULAR
 from discrimlab.pipeline.methods.base import Fit, Method
 from discrimlab.pipeline.methods.logistic import sealed
 from discrimlab.pipeline.methods.moments import group_moments, total_moments
@@ -99,6 +99,7 @@ class Pc(_Regression):
     """Regression on the principal components whose eigenvalues exceed 1."""
 
     use = "pc"
+    version = 2
 
     def fit(self, sample: Sample) -> Fit:
         tape, found, p = sample.tape, correlations(sample), sample.p
@@ -108,7 +109,9 @@ class Pc(_Regression):
         weights = tape.compute(
             eigen.rotate_back, vectors, where(kept, rotated / values, 0), shape=[p]
         )
-        return _rule(sample, weights, found.status, tuning=kept.sum())
+        count = kept.sum()
+        status = where((found.status == OK) & (count == 0), FAILED, found.status)
+        return _rule(sample, weights, status, tuning=count)
 
 
 class Pruzek(_Regression):

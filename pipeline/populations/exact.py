@@ -175,7 +175,10 @@ class GroupScores(_MixtureScores):
         return _logistic_means(means, variances, weights)[1]
 
     def calibration(self, free_slope: bool) -> Array:
-        if self.truth is None or not free_slope:
+        if not free_slope:
+            tape = self.group0.tape
+            return tape.compute(calibration.calibrate_groups, *self._parts, LOGISTIC, shape=[2])
+        if self.truth is None:
             return super().calibration(free_slope)
         slope = (self.group1[0] - self.group0[0]) / (self.group1[1] * self.group1[1])
         intercept = portable.logit(self.prior) - slope * (self.group1[0] + self.group0[0]) / 2

@@ -1,7 +1,6 @@
 """Labels drawn from a logistic model of the predictors."""
 
 import math
-from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -56,6 +55,10 @@ class Logistic(CorrelatedPredictors):
     mislabelled: float = Field(0.0, ge=0, le=1)
     high_leverage: float = Field(0.0, ge=0, le=1)
     leverage_scale: float = Field(5.0, gt=0, le=1e6)
+
+    @property
+    def version(self) -> int:  # type: ignore[override]
+        return 2 if self.fixed_predictors else 1
 
     @model_validator(mode="after")
     def _has_a_model(self) -> Self:
@@ -253,7 +256,7 @@ class Logistic(CorrelatedPredictors):
             points = self._points()[0]
             X = tape.constant(np.repeat(points, n // len(points), axis=0), n, tape.size(p))
         elif self.fixed_predictors:
-            X = self._predictors(replace(random, replicate=tape.constant(0.0)), "", n)
+            X = self._predictors(random.for_every_cell(["fixed predictors", n]), "", n)
         else:
             X = self._predictors(random, "", n)
         if self.high_leverage:

@@ -26,9 +26,9 @@ def _versions() -> dict[str, str]:
 
 
 def cpu_name() -> str:
-    from discrimlab.kernels.engine.cache import cpu
+    from discrimlab.kernels.engine.native import processor
 
-    return f"{platform.machine()} {cpu()[0]}"
+    return f"{platform.machine()} {processor()[0]}"
 
 
 def this_invocation() -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Estimate a study's time, disk, failed fits and Monte Carlo error."""
+"""Estimate a study's time, memory, disk, failed fits and Monte Carlo error."""
 
 import json
 import math
