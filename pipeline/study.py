@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import Field
 
@@ -31,6 +31,7 @@ class StudyFile(Settings):
     methods: list[Any] = Field(min_length=1)
     measures: list[Any] = Field(["actual_error"], min_length=1)
     failures: str = "drop-fit"
+    best_set: Literal["paired", "morris-lieberman"] = "paired"
     population: dict[str, Any]
     factors: dict[str, Any] = Field(default_factory=dict)
     exclude: list[dict[str, Any]] = Field(default_factory=list)

@@ -218,7 +218,9 @@ def test_best_sets_are_those_of_morris_and_lieberman():
     hits = 0.7 + random.normal(0, 0.008, (6, 400, 1)) + random.normal(0, 0.02, (400, 100))
     hits += spreads * random.normal(size=hits.shape)
     hits[5, ::3, 0] = np.nan
-    best = by_method(discrimlab.summarize(results_of(hits, better="higher", x=range(400))), "best")
+    study = {"best_set": "morris-lieberman"}
+    results = results_of(hits, better="higher", study=study, x=range(400))
+    best = by_method(discrimlab.summarize(results), "best")
     for cell in range(400):
         assert set(np.flatnonzero(best[:, cell])) == set(best_set(hits[:, cell].T))
     assert set(best.sum(axis=0)) >= {1, 2, 3, 4}
@@ -276,9 +278,9 @@ def test_an_average_has_a_heavy_tail_only_if_it_matters_to_its_error():
     assert discrimlab.summarize(results, by=[])["heavy_tail"].tolist() == [False, True]
 
 
-def test_a_heavy_tail_puts_no_method_out_of_the_best_set():
-    values = np.random.default_rng(10).gamma(2, size=(4, 2000)) + np.array([[0], [5], [6], [20]])
-    values[[0, 3], 0] = 2000
+def test_a_heavy_tail_decides_nothing_that_is_within_ten_errors():
+    values = np.random.default_rng(10).gamma(2, size=(4, 2000)) + np.array([[0], [5], [6], [10]])
+    values[[0, 3], [0, 1]] = 2000
     frame = discrimlab.summarize(results_of(values))
     assert frame["best"].tolist() == [True, True, False, False]
     assert frame["ranked"].tolist() == [True, True, True, False]
@@ -293,14 +295,14 @@ def test_performance_measures_follow_their_definitions():
     (base, t), se, r = t[:, 20:], se[1, 20:], 480
     e, m, ratio = t.std(ddof=1), np.sqrt(np.mean(se**2)), base.var() / t.var()
     of_m, z = np.var(se**2, ddof=1) / (4 * r * m**4), stats.norm.ppf(0.975)
-    unexplained = 1 - np.corrcoef(base, t)[0, 1] ** 2
+    of_base, of_t = stats.zscore([base, t], axis=1, ddof=1) ** 2
     expected = {
         "bias": (t.mean() - truth, e / np.sqrt(r)),
-        "empirical_se": (e, e / np.sqrt(2 * (r - 1))),
+        "empirical_se": (e, stats.sem((t - t.mean()) ** 2) / (2 * e)),
         "mse": (np.mean((t - truth) ** 2), stats.sem((t - truth) ** 2)),
-        "relative_precision": (100 * (ratio - 1), 200 * ratio * np.sqrt(unexplained / (r - 1))),
+        "relative_precision": (100 * (ratio - 1), 100 * ratio * stats.sem(of_base - of_t)),
         "model_se": (m, m * np.sqrt(of_m)),
-        "model_se_error": (100 * (m / e - 1), 100 * m / e * np.sqrt(of_m + 1 / (2 * (r - 1)))),
+        "model_se_error": (100 * (m / e - 1), 50 * m / e * stats.sem((se / m) ** 2 - of_t)),
     }
     for name, hits in {
         "coverage": abs(t - truth) <= z * se,
@@ -312,12 +314,32 @@ def test_performance_measures_follow_their_definitions():
         assert frame.loc[1, [name, f"{name}_mcse"]].tolist() == pytest.approx(pair), name
 
 
+@pytest.mark.parametrize("law", [stats.norm(), stats.laplace(), stats.gamma(3)])
+def test_errors_of_spreads_hold_whether_or_not_the_estimates_are_normal(law):
+    random = np.random.default_rng(14)
+    shared, own = law.rvs((2, 1000, 1000), random_state=random)
+    t = np.array([shared, shared + 0.5 * own])
+    results = results_of(t, x=range(1000)).drop_vars("loss").assign_coords(term=["b0"])
+    dimensions = (*results["status"].dims, "term")
+    results["coefficients"] = dimensions, t[..., None]
+    results["standard_errors"] = dimensions, 1 + 0.2 * abs(t[..., None])
+    frame = discrimlab.summarize(results, measures="b0").query("method == 'b'")
+    assert frame["empirical_se_mcse"].equals(frame["sd_mcse"])
+    for name in ("empirical_se", "relative_precision", "model_se_error"):
+        print(name, frame[f"{name}_mcse"].mean() / frame[name].std())
+        assert frame[f"{name}_mcse"].mean() == pytest.approx(frame[name].std(), rel=0.07), name
+
+
 def test_performance_measures_match_rsimsum(outside_data):
     data = pd.read_csv(outside_data("data/misim.csv")).pivot(index="method", columns="dataset")
     results = coefficients_of(data["b"].to_numpy(), data["se"].to_numpy(), 0.5, data.index)
     frame = discrimlab.summarize(results, measures="b0", baseline="CC").set_index("method")
     expected = pd.read_csv(outside_data("data/expected.csv")).query("dataset == 'misim'")
     assert len(expected) == 66
+    # These errors of rsimsum assume normality, and MIsim's estimates have excess kurtosis.
+    assumed = [f"mcse:{x}" for x in ("empirical_se", "relative_precision", "model_se_error")]
+    expected = expected[~expected["quantity"].isin(assumed)]
+    assert len(expected) == 57
     for row in expected.itertuples():
         column = "_".join(reversed(row.quantity.split(":")))
         assert frame.loc[row.method, column] == pytest.approx(float(row.value), abs=5e-5), row

@@ -36,6 +36,7 @@ STUDIES = {
         methods=[{"name": name, "use": "bldf", "k": k} for k, name in enumerate(NAMES)]
     ),
     "coefficients": small_study(measures=["coefficients", "standard_errors", "squared_error"]),
+    "targets": small_study(measures=["calibration_slope", "calibration_intercept"]),
     "one cell": small_study(factors={"distance": 2, "training_size": 50}),
     "one fit": small_study(replicates=1),
     "empty cell": small_study(factors={"distance": [1, 12], "training_size": [30, 50]}),
@@ -119,13 +120,13 @@ def test_a_heavy_tail_is_marked_and_brings_the_median_and_mean_log(cli, runs):
 
 
 def test_drop_fit_also_shows_common_replicates_and_where_the_ranking_changes(cli, runs):
-    arguments = "summary", runs / "thesis", "--measure", "apparent_error"
+    arguments = "summary", runs / "thesis", "--measure", "squared_error"
     text = cli(*arguments, "--failures", "drop-fit").out
     assert "on common replicates" in text
-    assert "the ranking depends on the policy" in text
+    assert "The ranking by mean of squared_error depends on the policy" in text
     assert "common replicates" not in cli(*arguments).out
-    assert "in which every method has a fit." in overview(runs / "plain")
-    assert "has a fit, which leaves out 2 cells." in overview(runs / "empty cell")
+    assert "the replicates that the methods have in common" in overview(runs / "plain")
+    assert "ranking by mean of actual_error" in overview(runs / "thesis")
 
 
 def test_empty_pending_and_excluded_cells_are_told_apart(cli, runs):
@@ -148,14 +149,15 @@ def test_rows_and_columns_can_be_chosen(cli, runs):
     options = "--measure actual_error --rows method --columns distance --format markdown"
     lines = cli("summary", runs / "plain", *options.split()).out.splitlines()
     assert "averaged over training_size" in lines[0]
-    assert lines[2] == "| method | distance = 1 | distance = 3 | fits used |"
-    row = discrimlab.summarize(runs / "plain", by="distance").query("method == 'llr'").iloc[2]
+    assert lines[2] == "| method | distance = 1 | distance = 3 | fits used | best set failed |"
+    frame = discrimlab.summarize(runs / "plain", "drop-replicate", by="distance")
+    row = frame.query("method == 'llr'").iloc[2]
     assert str(estimate(row["mean"], row["mcse"])) in lines[5].split("|")[3]
 
 
 def test_a_narrow_terminal_gets_concise_errors_and_then_parts(cli, runs, monkeypatch):
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
-    for width, parts in ((120, 1), (80, 2)):
+    for width, parts in ((140, 1), (90, 2)):
         monkeypatch.setenv("COLUMNS", str(width))
         text = cli("summary", runs / "thesis", "--measure", "actual_error").out
         assert max(map(len, text.splitlines())) <= width
@@ -171,6 +173,14 @@ def test_the_thesis_run_ends_beside_its_published_figures(cli, runs):
     assert frame["verdict"].tolist() == ["agrees"] * 4
     # The spread of LDF's grand mean over runs of 100 replicates is 0.0002.
     assert frame["paper_se"][0] == pytest.approx(0.0002, abs=0.00005)
+
+
+def test_the_anovas_of_the_thesis_are_pooled_unless_the_command_says_otherwise(cli, runs):
+    declared = tidy(cli, "anova", runs / "thesis")
+    corrected = tidy(cli, "anova", runs / "thesis", "--test", "corrected")
+    assert (set(declared["test"]), set(corrected["test"])) == ({"pooled"}, {"corrected"})
+    assert corrected["ss"].equals(declared["ss"])
+    assert set(tidy(cli, "anova", runs / "thesis", "--contrast", "pclr")["test"]) == {"corrected"}
 
 
 def test_compare_finds_that_bldf_beats_ldf(cli, runs):

@@ -1,5 +1,8 @@
 """The split-plot ANOVA against statsmodels."""
 
+import itertools
+from collections import defaultdict
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -10,6 +13,8 @@ import discrimlab
 from discrimlab import InputError
 from discrimlab.pipeline.analysis.published import judge
 from discrimlab.pipeline.analysis.source import Source
+from discrimlab.pipeline.simulation import Simulation
+from discrimlab.workflows.catalogue import load_study
 from tests.results import results_of
 
 FACTORS = {"x": [1, 2, 3], "y": ["p", "q"], "z": [0.1, 0.2, 0.3, 0.4]}
@@ -46,7 +51,7 @@ def test_the_table_matches_statsmodels(results, statistic, transform, function):
     theirs = by_terms(anova_lm(fitted))
     whole = data.groupby(list(FACTORS), as_index=False)["loss"].mean()
     tests = theirs | by_terms(anova_lm(ols("loss ~ (C(x) + C(y) + C(z)) ** 2", whole).fit()))
-    ours = discrimlab.anova(results, statistic=statistic, transform=transform)
+    ours = discrimlab.anova(results, statistic=statistic, transform=transform, test="pooled")
     assert len(ours.table) == 15
     for row in ours.table.itertuples():
         terms = frozenset(row.effect.removesuffix(" (error)").split(" x "))
@@ -98,10 +103,74 @@ def test_box_cox_is_the_profile_likelihood_and_finds_the_logarithm(results):
 
 
 def test_methods_within_the_lsd_share_a_letter(results):
-    ours = discrimlab.anova(results)
+    ours = discrimlab.anova(results, test="pooled")
     for one in ours.means.itertuples():
         for other in ours.means.itertuples():
             assert bool({*one.group} & {*other.group}) == (abs(one.mean - other.mean) <= ours.lsd)
+
+
+def test_a_corrected_contrast_is_an_anova_of_its_own_scores(results):
+    wide = cell_figures(results).pivot(index=list(FACTORS), columns="method", values="loss")
+    scores = (3 * wide["d"] - wide[["a", "b", "c"]].sum(axis=1)).rename("score").reset_index()
+    theirs = by_terms(anova_lm(ols("score ~ (C(x) + C(y) + C(z)) ** 2", scores).fit()))
+    ours = discrimlab.anova(results, contrasts=["d"]).contrasts
+    rows = ours.query("contrast == 'd vs others' and effect != 'method'")
+    assert len(rows) == 6
+    for row in rows.itertuples():
+        test = theirs[frozenset(row.effect.split(" x ")[:-1])]
+        assert (row.F, row.p) == pytest.approx((test["F"], test["PR(>F)"]))
+
+
+def test_the_correction_is_that_of_greenhouse_and_geisser(results):
+    data = cell_figures(results)
+    data["residual"] = ols(f"loss ~ {MODEL}", data).fit().resid
+    residuals = data.pivot(index=list(FACTORS), columns="method", values="residual")
+    eigenvalues = np.linalg.eigvalsh(residuals.cov())
+    epsilon = eigenvalues.sum() ** 2 / (3 * np.square(eigenvalues).sum())
+    row = discrimlab.anova(results).table.set_index("effect").loc["z x method"]
+    assert row["epsilon"] == pytest.approx(epsilon)
+    assert row["p"] == pytest.approx(stats.f.sf(row["F"], 9 * epsilon, 18 * epsilon))
+
+
+def test_with_no_effects_few_p_values_are_small():
+    """One cell's replicates of the thesis's methods are dealt into a 3 x 4 x 2 design."""
+    study = load_study("collinearity")
+    cell = next(x for x in study.cells if tuple(x.labels.values()) == (0.01, 3, 100))
+    drawn = Simulation(cell, study.seed, study.methods, study.measures).run(0, 150 * 24 * 100)
+    errors = np.array([drawn["actual_error", name] for name in study.methods])
+    errors[:, np.isnan(errors).any(axis=0)] = np.nan
+    # With their means taken out, the methods do not differ either.
+    errors -= np.nanmean(errors, axis=1, keepdims=True)
+    factors, small = {"x": [1, 2, 3], "y": [1, 2, 3, 4], "z": [1, 2]}, defaultdict(list)
+    for values in errors.reshape(5, 150, 3, 4, 2, 100).swapaxes(0, 1):
+        ours = discrimlab.anova(results_of(values, study.methods, **factors), contrasts=["pclr"])
+        small["effects"] += (ours.table.query("stratum == 'subplot'")["p"].dropna() < 0.05).tolist()
+        for row in ours.contrasts.itertuples():
+            small[row.contrast].append(row.p < 0.05)
+        groups = ours.means["group"]
+        small["letters"] += [not {*x} & {*y} for x, y in itertools.combinations(groups, 2)]
+    shares = {name: np.mean(each) for name, each in small.items()}
+    print(shares)
+    assert max(shares.values()) <= 0.1
+
+
+def test_by_default_methods_share_a_letter_unless_their_own_difference_is_steady():
+    """b is steadily a little above a. c is between them on average, and far less steady."""
+    random = np.random.default_rng(2)
+    values = random.normal(0, [[[1e-3]], [[1e-3]], [[1]]], (3, 12, 1))
+    values += np.array([0, 0.1, 0.05])[:, None, None] - values.mean(axis=1, keepdims=True)
+    ours = discrimlab.anova(results_of(values.repeat(2, axis=2), x=range(12)))
+    assert dict(zip(ours.means["method"], ours.means["group"])) == {"a": "a", "c": "ab", "b": "b"}
+
+
+def test_the_thesis_asks_for_its_pooled_test():
+    assert {entry["test"] for entry in load_study("collinearity").file.anova} == {"pooled"}
+
+
+def test_the_error_of_an_sd_is_that_of_the_summary():
+    results = results_of(np.random.default_rng(3).laplace(size=(2, 3, 500)), x=[1, 2, 3])
+    ours = discrimlab.anova(results, statistic="sd").means.sort_values("method")
+    np.testing.assert_allclose(ours["mcse"], discrimlab.summarize(results, by=[])["sd_mcse"])
 
 
 def test_rounding_is_not_tested_as_an_effect():
@@ -119,6 +188,7 @@ def test_rounding_is_not_tested_as_an_effect():
         ({"contrasts": "a vs a"}, "no method twice"),
         ({"contrasts": "a vs e"}, "unknown method"),
         ({"statistic": "median"}, "statistic"),
+        ({"test": "exact"}, "corrected"),
     ],
 )
 def test_bad_options_are_refused(results, options, message):

@@ -94,9 +94,9 @@ def test_the_findings_on_collinearity_are_those_of_the_reference(collinearity):
     text = " ".join(findings(Evidence(Source(collinearity))))
     gain = float(re.search(r"bldf beats ldf by ([\d.]+)", text)[1])
     assert gain == pytest.approx(0.00177, abs=0.00012)  # four errors at this size
-    assert re.search(r"the worse in \d, all at collinearity = 1.25", text)
+    assert re.search(r"the worse in \d \(all at collinearity = 1.25", text)
     assert re.findall(r"(\w+) breaks down at (.*?):", text) == [("pclr", "collinearity = 1.25")]
-    assert "llr has the lowest mean apparent error" in text
+    assert "apparent error" not in text
     assert "heavy tail makes the mean and SD of squared error unreliable" in text
 
 
@@ -196,14 +196,14 @@ def test_a_method_keeps_its_colour(full, collinearity):
 def test_unequal_failures_bring_the_figures_on_common_replicates(full):
     results = discrimlab.open_results(full.path.parent, chunked=False)
     ok, errors = results["status"] == 1, results["actual_error"].loc[MARKUP]
-    table = full.text.split("on own and on common replicates")[1]
-    row = re.search(re.escape(MARKUP) + r" (\S+) \S+ 1,200 (\S+) \S+ (\S+)", table)
-    assert float(row[1]) == pytest.approx(errors.mean().item(), abs=5e-5)
+    table = full.text.split("on common replicates and on each method's own fits")[1]
+    row = re.search(re.escape(MARKUP) + r" (\S+) \S+ (\S+) (\S+) \S+ 1,200", table)
+    assert float(row[3]) == pytest.approx(errors.mean().item(), abs=5e-5)
     common = errors.where(ok.all("method"))
-    assert float(row[2]) == pytest.approx(common.mean("replicate").mean().item(), abs=5e-5)
-    assert int(row[3].replace(",", "")) == common.count()
+    assert float(row[1]) == pytest.approx(common.mean("replicate").mean().item(), abs=5e-5)
+    assert int(row[2].replace(",", "")) == common.count()
     assert f"{int((~ok).sum()):,} of 3,600 fits failed (separated)" in full.text
-    assert "In no cell does the ranking change" in full.text
+    assert "the ranking by mean actual error is the same, overall and in every cell" in full.text
 
 
 def test_the_cells_whose_ranking_depends_on_the_policy_are_listed(tmp_path):
@@ -212,13 +212,14 @@ def test_the_cells_whose_ranking_depends_on_the_policy_are_listed(tmp_path):
     errors = results["actual_error"].compute()
     both = errors, errors.where(errors.notnull().all("method"))
     own, common = (x.mean("replicate").values.argsort(axis=0) for x in both)
-    changed = np.argwhere((own != common).any(axis=0))
+    is_compared = (errors.count("replicate") >= 20).all("method").values
+    changed = np.argwhere((own != common).any(axis=0) & is_compared)
     evidence = Evidence(Source(tmp_path, measures="actual_error"))
     with style.styled():
         (table,) = [x for x in failures(evidence) if "depends on" in getattr(x, "title", "")]
     levels = [[str(x[i]) for x, i in zip(factors.values(), cell)] for cell in changed]
     assert [row[:2] for row in table.rows] == levels != []
-    assert re.search(f"it changes .*in {len(levels)} cell", " ".join(findings(evidence)))
+    assert re.search(f"it changes .*in {len(levels)} of the 12 cells", " ".join(findings(evidence)))
 
 
 def test_a_browser_finds_no_fault_but_those_planted(full, tmp_path):
@@ -250,11 +251,26 @@ def test_a_half_finished_run_is_averaged_over_comparable_cells(tmp_path):
     np.testing.assert_allclose(drawn.ravel(), at_distance_1)
 
 
+def test_a_slope_that_leads_is_ranked_by_its_distance_from_one(tmp_path):
+    """The ridge has the best AUC and the worst slopes."""
+    methods = ["ldf", {"name": "ridge", "use": "bldf", "k": 10}]
+    study = small_study(methods=methods, measures=["calibration_slope", "auc"])
+    study["population"] = {"kind": "gaussian-groups", "predictors": 5}
+    page = read(discrimlab.report(run(study, tmp_path / "run")))
+    slopes = discrimlab.open_results(tmp_path / "run")["calibration_slope"].values[0]
+    rmsd = np.sqrt((np.log(np.maximum(slopes, 0.01)) ** 2).mean(axis=-1)).mean()
+    winner, figure = re.search(r"(\w+) has the \w+ .*?, ([\d.]+)", page.text).groups()
+    assert (winner, float(figure)) == ("ldf", pytest.approx(rmsd, abs=5e-4))
+    assert "ridge has the highest mean auc" in page.text
+    drawn = {"interaction-calibration_slope", "interaction-calibration_slope-rmsd"}
+    assert drawn <= set(page.figures)
+
+
 def test_a_method_with_nothing_left_is_shown_as_such(tmp_path):
     study = small_study(replicates=20, factors={"distance": 12, "training_size": 20})
     page = read(discrimlab.report(run(study, tmp_path), baseline="llr", measures="actual_error"))
-    assert "llr none 0 20" in page.text
-    assert "leaves llr and rlr without an overall mean actual error" in page.text
+    assert "llr none 0 20 (100%)" in page.text
+    assert "too few values to rank llr and rlr by mean actual error" in page.text
     assert "No method shares a value of actual_error with llr" in page.text
 
 

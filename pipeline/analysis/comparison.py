@@ -8,7 +8,7 @@ from scipy import special
 
 from discrimlab.pipeline.analysis.estimates import Estimates, means
 from discrimlab.pipeline.analysis.moments import ROUNDING
-from discrimlab.pipeline.analysis.pairs import differences
+from discrimlab.pipeline.analysis.pairs import differences, freedom, with_freedom
 from discrimlab.pipeline.analysis.selection import (
     Names,
     Results,
@@ -49,27 +49,32 @@ def compare(
         One row per cell, method and measure: the factors, then `method, measure, baseline,
         difference, mcse, low, high, verdict, best, used, failed` and more. The intervals of a
         cell's methods hold together with probability 95%. The baseline has a row, for `best`.
+        For a measure with a target, the difference is in the root mean squared distance from it.
     """
     source = Source(results, failures, where, with_baseline(methods, baseline), measures)
     return Comparison(means(source), baseline).tidy(pick("factor", by, list(source.factors)))
 
 
 class Comparison:
-    def __init__(self, cells: Estimates, baseline: str | None = None) -> None:
-        self.cells, self.source = cells, cells.source
+    """Paired differences from a baseline: in the mean, or in the RMSD from a measure's target."""
+
+    def __init__(self, cells: Estimates, baseline: str | None = None, log: bool = False) -> None:
+        """With `log`, the differences are those of the values' logarithms."""
+        self.cells, self.source, self.log = cells, cells.source, log
         if len(self.source.methods) < 2:
             raise InputError("there is only one method, so nothing to compare; use `summary`")
         self.baseline = pick_one("method", baseline, self.source.methods)
         self.others = [k for k in range(len(self.source.methods)) if k != self.baseline]
-        heavy = cells["heavy_tail"] | cells["heavy_tail"][..., [self.baseline]]
+        heavy = cells.loss_is_heavy | cells.loss_is_heavy[..., [self.baseline]]
         reference = np.full(heavy.shape[:2], self.baseline)
-        gaps = differences(self.source, reference, logs=np.asarray(heavy.any(axis=(0, 2))))
-        with np.errstate(all="ignore"):
-            gaps["unsteadiness"] = gaps["mcse"] ** 4 / (gaps["used"] - 1)  # see `by`
-        kept = {
-            name: x for name, x in cells.values.items() if name == "mean" or x.dtype.kind != "f"
-        }
-        self._gaps = Estimates(self.source, cells.groups, kept | gaps | {"heavy_tail": heavy})
+        gaps = differences(self.source, reference, logs=np.asarray(heavy.any(axis=(0, 2))) | log)
+        if log:
+            gaps |= {"difference": gaps["log_ratio"], "mcse": gaps["log_ratio_mcse"]}
+            heavy = np.zeros_like(heavy)
+        size = np.ones(heavy.shape) if log else np.abs(cells.loss)
+        counts = {name: x for name, x in cells.values.items() if x.dtype.kind == "i"}
+        gaps = with_freedom(gaps) | {"size": size, "heavy_tail": heavy, "exists": cells["exists"]}
+        self._gaps = Estimates(self.source, cells.groups, counts | gaps)
 
     def by(self, factors: Sequence[str] | None) -> Estimates:
         """The differences, with `low`, `high` and a `verdict`."""
@@ -78,11 +83,9 @@ class Comparison:
         each = LEVEL ** (1 / len(self.others))
         difference = gaps["difference"]
         with np.errstate(all="ignore"):
-            # Satterthwaite's degrees of freedom; for one cell they are its pairs less one.
-            freedom = gaps["mcse"] ** 4 * gaps.values.get("cells", 1) ** 3 / gaps["unsteadiness"]
-            reach = special.stdtrit(np.fmax(freedom, 1), (1 + each) / 2) * gaps["mcse"]
+            reach = special.stdtrit(np.fmax(freedom(gaps.values), 1), (1 + each) / 2) * gaps["mcse"]
             low, high = difference - reach, difference + reach
-            noise = ROUNDING * np.abs(gaps["mean"])
+            noise = ROUNDING * gaps["size"]
         sign = np.array([measure.sign for measure in self.source.measures])[:, None]
         words = np.array([["lower", "higher"], ["better", "worse"], ["worse", "better"]])[sign]
         verdicts = {
@@ -102,8 +105,10 @@ class Comparison:
     def tidy(self, factors: Sequence[str] | None) -> pd.DataFrame:
         gaps, best = self.by(factors), with_best_sets(self.cells, factors)
         name = np.array(self.source.methods[self.baseline], object)
-        gaps.values |= {"best": best["best"], "ranked": best["ranked"]}
+        gaps.values |= {column: best[column] for column in ("best", "ranked", "failed_share")}
+        statistics = np.array([[x.ranked_by] for x in self.source.measures], object)
+        gaps.values["statistic"] = np.broadcast_to(statistics, best["best"].shape)
         gaps.values["baseline"] = np.broadcast_to(name, best["best"].shape)
         first = ["baseline", "difference", "mcse", "low", "high", "verdict", "best", "used"]
         rest = ["failed", "ranked", "heavy_tail", "log_ratio", "log_ratio_mcse", "pending"]
-        return gaps.frame([*first, *rest, "cells", "empty_cells"])
+        return gaps.frame([*first, *rest, "cells", "empty_cells", "failed_share", "statistic"])

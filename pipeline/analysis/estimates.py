@@ -11,10 +11,19 @@ from discrimlab.pipeline.analysis.moments import Moments
 from discrimlab.pipeline.analysis.quantiles import Quartiles
 from discrimlab.pipeline.analysis.source import Array, Batch, Source, Statistics
 from discrimlab.pipeline.analysis.tails import Tails
+from discrimlab.pipeline.analysis.targets import Distances, floored
+
+FEW = 30
+"""With fewer values than this, a sample says too little about its own distribution."""
 
 
 def error_name(statistic: str) -> str:
     return "mcse" if statistic in ("mean", "difference") else f"{statistic}_mcse"
+
+
+def tail_name(statistic: str) -> str:
+    """The flag that says whether a heavy tail hurts a statistic."""
+    return "rmsd_heavy_tail" if statistic == "rmsd" else "heavy_tail"
 
 
 class Groups:
@@ -57,10 +66,11 @@ class Groups:
                     averages[name] = np.sqrt(self.total(np.where(occupied, values**2, 0))) / count
                 else:
                     averages[name] = self.total(np.where(occupied, values, 0)) / count
-            if "heavy_tail" in cells:
-                # Among many cells one is often marked by chance, and then it matters little.
-                in_tails = self.total(np.where(cells["heavy_tail"], cells["mcse"] ** 2, 0))
-                averages["heavy_tail"] &= ~(in_tails < (averages["mcse"] * count) ** 2 / 10)
+            for flag, error in ((tail_name(x), error_name(x)) for x in ("mean", "rmsd")):
+                if flag in cells:
+                    # Among many cells one is often marked by chance, and then it matters little.
+                    in_tails = self.total(np.where(cells[flag], cells[error] ** 2, 0))
+                    averages[flag] &= ~(in_tails < (averages[error] * count) ** 2 / 10)
         counts = {"cells": self.total(cells["used"] > 0), "empty_cells": self.total(empty)}
         return averages | counts
 
@@ -75,6 +85,22 @@ class Estimates:
 
     def __getitem__(self, statistic: str) -> Array:
         return self.values[statistic]
+
+    @property
+    def loss(self) -> Array:
+        """The figure that ranks the methods of each measure, signed so that lower is better."""
+        measures = enumerate(self.source.measures)
+        return np.stack([(x.sign or 1) * self[x.ranked_by][:, j] for j, x in measures], axis=1)
+
+    @property
+    def loss_is_heavy(self) -> Array:
+        measures = enumerate(self.source.measures)
+        return np.stack([self[tail_name(x.ranked_by)][:, j] for j, x in measures], axis=1)
+
+    def only(self, measure: int) -> "Estimates":
+        """Those of one measure, which has the place 0 in the result."""
+        source = self.source.only(self.source.measures[measure].name)
+        return Estimates(source, self.groups, {k: x[:, [measure]] for k, x in self.values.items()})
 
     def by(self, factors: Sequence[str] | None) -> "Estimates":
         """These estimates by cell, averaged over all other factors."""
@@ -104,6 +130,7 @@ def with_counts(source: Source, values: Statistics) -> Estimates:
     names = {"failed": "failures", "pending": "pending", "replaced": "replaced"}
     names |= {status_column(name): name for name in source.statuses}
     added = {key: np.broadcast_to(counts[x][:, None], used.shape) for key, x in names.items()}
+    added["done"] = np.broadcast_to(counts["done"][:, None], used.shape)
     added["undefined"] = counts["kept"][:, None] - used
     added["dropped"] = np.broadcast_to(
         (counts["ok"] + counts["replaced"] - counts["kept"])[:, None], used.shape
@@ -128,16 +155,17 @@ def _terms_that_exist(source: Source, used: Array) -> Array:
 
 
 def means(source: Source) -> Estimates:
-    """The mean, its error and the SD, which need no sorting."""
+    """The mean, the SD and the distance from any target, which need no sorting."""
     return with_counts(source, source.collect(_means))
 
 
 def _means(batch: Batch) -> Statistics:
-    moments, tails = Moments(), Tails()
+    moments, tails, distances = Moments(), Tails(), Distances(batch.aim)
     for values in batch.slabs():
         moments.add(values)
         tails.add(values)
-    return _of_moments(moments, tails)
+        distances.add(values)
+    return _of_moments(moments, tails) | distances.finish()
 
 
 def _of_moments(moments: Moments, tails: Tails) -> Statistics:
@@ -150,26 +178,36 @@ def describe(source: Source) -> Estimates:
     return with_counts(source, source.collect(_describe))
 
 
+def error_of_spread(from_fourth_moments: Array, if_normal: Array, count: Array) -> Array:
+    """The Monte Carlo error of a figure that is made of variances.
+
+    Fourth moments give it without assuming normality. With a handful of values they say too little,
+    and the normal formula is the floor.
+    """
+    return np.where(count < FEW, np.maximum(from_fourth_moments, if_normal), from_fourth_moments)
+
+
 def _describe(batch: Batch) -> Statistics:
     moments, squares, logs, tails = Moments(), Moments(), Moments(), Tails()
-    quartiles = Quartiles(batch.ranges[-1].stop)
+    quartiles, distances = Quartiles(batch.ranges[-1].stop), Distances(batch.aim)
     for values in batch.slabs():
         moments.add(values)
         # The mean so far is near enough to the final one for the error of an SD.
         deviations = values - moments.mean[..., None]
         squares.add(np.square(deviations, out=deviations))
-        logs.add(np.log(values, out=deviations))
         tails.add(values)
-        quartiles.add(values)
+        distances.add(values)
+        raised = floored(values, batch.aim)
+        logs.add(np.log(raised, out=deviations))
+        quartiles.add(raised)
     positive = (logs.count == moments.count) & np.isfinite(logs.mean)
-    # The fourth moment gives the SD's error without assuming normality. With a handful of values
-    # it says too little, and the normal formula is the floor.
     normal = moments.sd / np.sqrt(2 * np.maximum(moments.count - 1, 1))
     sd_error = np.where(moments.sd == 0, 0, squares.mcse / (2 * moments.sd))
     return {
         **_of_moments(moments, tails),
-        **quartiles.finish(moments.count, batch.slabs),
-        "sd_mcse": np.where(moments.count < 30, np.maximum(sd_error, normal), sd_error),
+        **distances.finish(),
+        **quartiles.finish(moments.count, lambda: (floored(x, batch.aim) for x in batch.slabs())),
+        "sd_mcse": error_of_spread(sd_error, normal, moments.count),
         "mean_log": np.where(positive, logs.mean, np.nan),
         "mean_log_mcse": np.where(positive, logs.mcse, np.nan),
     }

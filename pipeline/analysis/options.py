@@ -37,6 +37,7 @@ class AnovaOptions(Settings):
     statistic: Literal["mean", "sd"] = "mean"
     transform: str | float = "none"
     contrasts: list[str] = Field(default_factory=list)
+    test: Literal["corrected", "pooled"] = "corrected"
 
 
 def read_power(transform: str | float) -> float | None:

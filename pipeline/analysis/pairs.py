@@ -1,26 +1,41 @@
-"""Paired differences between methods, and the best set that they leave."""
+"""Paired differences between methods, on the replicates in which both have a value."""
 
 from functools import partial
 
 import numpy as np
-from scipy import special
 
-from discrimlab.pipeline.analysis.estimates import Estimates
-from discrimlab.pipeline.analysis.moments import ROUNDING, Moments
+from discrimlab.pipeline.analysis.moments import Moments
 from discrimlab.pipeline.analysis.source import Array, Batch, Source, Statistics
+from discrimlab.pipeline.analysis.targets import squared_distances
 
-BEST_SET_LEVEL = 0.99
-# Morris and Lieberman leave out a method that failed in one of their 100 replicates.
-_MOST_MISSING = 0.01
+
+def paired(values: Array, reference: Array) -> tuple[Array, Array]:
+    """Each of the two, with NaN wherever either is NaN."""
+    lacking = np.isnan(values) | np.isnan(reference)
+    return np.where(lacking, np.nan, values), np.where(lacking, np.nan, reference)
 
 
 def differences(source: Source, reference: Array, logs: Array | None = None) -> Statistics:
-    """Each method minus the reference of its (cell, measure), where both have a value.
+    """Each method's mean, or its RMSD from a target, minus the reference's of its (cell, measure).
 
     A reference of -1 asks for nothing. `logs` marks the measures to compare on the log scale too.
     """
     logs = np.zeros(len(source.measures), bool) if logs is None else logs
     return source.collect(partial(_differences, reference, logs))
+
+
+def with_freedom(gaps: Statistics) -> Statistics:
+    """The cells' differences, with what `freedom` needs from an average of them."""
+    with np.errstate(all="ignore"):
+        return gaps | {"unsteadiness": gaps["mcse"] ** 4 / (gaps["used"] - 1)}
+
+
+def freedom(gaps: Statistics) -> Array:
+    """Satterthwaite's degrees of freedom. For one cell they are its pairs less one."""
+    with np.errstate(all="ignore"):
+        estimate = gaps["mcse"] ** 4 * gaps.get("cells", 1) ** 3 / gaps["unsteadiness"]
+    # A difference that never varies gives 0 / 0.
+    return np.where(np.isfinite(estimate), estimate, gaps["used"] - 1)
 
 
 def _differences(reference: Array, logs: Array, batch: Batch) -> Statistics:
@@ -29,12 +44,13 @@ def _differences(reference: Array, logs: Array, batch: Batch) -> Statistics:
     if (chosen < 0).all():
         nothing = np.full((*chosen.shape, len(batch.source.methods)), np.nan)
         return {"difference": nothing, "mcse": nothing, "used": np.zeros(nothing.shape, np.int64)}
-    cell, measure = np.indices(chosen.shape)
+    if batch.aim.target is not None:
+        return _differences_in_rmsd(chosen, batch)
     for values in batch.slabs():
-        gaps.add(values - values[cell, measure, chosen][:, :, None])
+        gaps.add(values - _of_reference(values, chosen))
         if with_logs:
             logged = np.log(values)
-            ratios.add(logged - logged[cell, measure, chosen][:, :, None])
+            ratios.add(logged - _of_reference(logged, chosen))
     found = {"difference": gaps.mean, "mcse": gaps.mcse, "used": gaps.count}
     if with_logs:
         positive = (ratios.count == gaps.count) & np.isfinite(ratios.mean)
@@ -43,31 +59,24 @@ def _differences(reference: Array, logs: Array, batch: Batch) -> Statistics:
     return found
 
 
-def best_sets(cells: Estimates, averages: Estimates) -> Statistics:
-    """For each group of `averages`: which methods are `ranked`, the `leader`, and the `best` set.
+def _of_reference(values: Array, chosen: Array) -> Array:
+    cell, measure = np.indices(chosen.shape)
+    return values[cell, measure, chosen][:, :, None]
 
-    The methods are taken in order of their paired difference from the best. The first whose
-    difference is significant by Hotelling's simultaneous bound ends the set.
-    """
-    source, groups = cells.source, averages.groups
-    sign = np.array([measure.sign for measure in source.measures])[:, None]
-    most = cells["used"].max(axis=2, keepdims=True)
-    short = (most - cells["used"] >= _MOST_MISSING * most) & (most > 0)
-    eligible = (groups.total(short) == 0) & np.isfinite(averages["mean"]) & (sign != 0)
-    loss = np.multiply(sign, averages["mean"], out=np.full(eligible.shape, np.inf), where=eligible)
-    # A mean with no usable error cannot be tested, and cannot put another method out of the set.
-    tested = eligible & ~averages["heavy_tail"]
-    tested_loss = np.where(tested, loss, np.inf)
-    ranked = tested | (loss < tested_loss.min(axis=2, keepdims=True))
-    k = tested.sum(axis=2, keepdims=True)
-    reference = np.where(k[..., 0] > 1, tested_loss.argmin(axis=2), -1)[groups.of_cell]
-    gaps = groups.average(differences(source, reference) | {"exists": cells["exists"]})
-    with np.errstate(all="ignore"):
-        behind, m = sign * gaps["difference"], gaps["used"]
-        bound = (k - 1) * (m - 1) / (m - k + 1) * special.fdtri(k - 1, m - k + 1, BEST_SET_LEVEL)
-        # Methods that agree but for rounding are tied, however steady the rounding is.
-        worse = tested & (behind > ROUNDING * np.abs(averages["mean"]))
-        worse &= behind**2 > bound * gaps["mcse"] ** 2
-    end = np.where(worse, behind, np.inf).min(axis=2, keepdims=True)
-    leader = (np.arange(len(source.methods)) == loss.argmin(axis=2)[..., None]) & ranked
-    return {"ranked": ranked, "leader": leader, "best": ranked & ~(tested & (behind >= end))}
+
+def _differences_in_rmsd(chosen: Array, batch: Batch) -> Statistics:
+    """The error is the delta method's, for the difference of the roots of two paired means."""
+    own, base, gaps = Moments(), Moments(), Moments()
+    for values in batch.slabs():
+        squares = squared_distances(values, batch.aim)
+        squares, reference = paired(squares, _of_reference(squares, chosen))
+        own.add(squares)
+        base.add(reference)
+        gaps.add(squares - reference)
+    roots = np.sqrt([own.mean, base.mean])
+    by_own, by_base = np.where(roots == 0, 0, 1 / (2 * roots))
+    # In this form no digits are lost where the two methods nearly agree.
+    variance = by_own * by_base * gaps.variance
+    variance += (by_own - by_base) * (by_own * own.variance - by_base * base.variance)
+    error = np.sqrt(np.maximum(variance, 0) / gaps.count)
+    return {"difference": roots[0] - roots[1], "mcse": error, "used": gaps.count}

@@ -1,32 +1,67 @@
-"""Where the policy for failed fits changes an answer."""
+"""Figures on the replicates that the methods have in common, and what failed fits change."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from discrimlab.pipeline.analysis.estimates import Estimates
+from discrimlab.pipeline.analysis.estimates import FEW, Estimates
 from discrimlab.pipeline.analysis.moments import ROUNDING
-from discrimlab.pipeline.analysis.options import DROP_REPLICATE
+from discrimlab.pipeline.analysis.options import DROP_FIT, DROP_REPLICATE
 from discrimlab.pipeline.analysis.source import Array, Source
 
-
-def failures_differ(source: Source) -> bool:
-    """Whether the policy leaves the methods to be averaged over different replicates."""
-    counts = source.counts
-    if source.policy == DROP_REPLICATE or (counts["kept"] == source.asked[:, None]).all():
-        return False
-    return bool((source.common().counts["kept"] != counts["kept"]).any())
+Estimator = Callable[[Source], Estimates]
 
 
-def changes_place(own: Estimates, common: Estimates) -> Array:
-    """(group, measure, method): whether it swaps places with another on the common replicates."""
-    changed = np.zeros(own["mean"].shape, bool)
-    noise = ROUNDING * np.abs(own["mean"])
+def has_too_few(used: Array, few: int = FEW) -> Array:
+    """(cell, measure, method): whether it has under `few` values, and under half of another's."""
+    return (used < few) & (2 * used < used.max(axis=2, keepdims=True))
+
+
+def on_common_replicates(own: Estimates, estimate: Estimator, few: int = FEW) -> Estimates:
+    """The cells' figures on the same replicates for every method, so that they can be compared.
+
+    A method with too few values in a cell would leave the others none, so there it has no figure
+    and is marked `too_few`. The result is `own` itself where the samples are the same already.
+    `estimate` is the function that made `own`.
+    """
+    used, source = own["used"], own.source
+    is_complete = used == source.asked[:, None, None]
+    if source.policy == DROP_REPLICATE:
+        is_complete |= own["undefined"] == 0
+    if len(source.methods) == 1 or (is_complete | (used == 0)).all():
+        return own
+    left_out = has_too_few(used, few)
+    common = estimate(source.in_common(~left_out))
+    if (common["used"] == used).all():
+        return own
+    common.values |= {"undefined": own["undefined"], "exists": own["exists"]}
+    common.values |= {"too_few": left_out & (used > 0), "unshared": used - common["used"]}
+    return common
+
+
+def samples_differ(one: Estimates, other: Estimates, measures: list[int]) -> bool:
+    """Whether two sets of figures, one of which has some of the other's fits, are not the same."""
+    return bool((one["used"] != other["used"])[:, measures].any())
+
+
+def under_another_policy(own: Estimates, estimate: Estimator) -> Estimates:
+    """The figures that show whether a ranking on common replicates is owed to failed fits.
+
+    They are on each method's own fits. Where the policy replaces fits, they are on the replicates
+    that needed no replacement.
+    """
+    source = own.source
+    if source.policy == DROP_FIT or not (own["dropped"].any() or own["replaced"].any()):
+        return own
+    plain = estimate(source.with_policy(DROP_FIT))
+    return plain if source.policy == DROP_REPLICATE else on_common_replicates(plain, estimate)
+
+
+def changes_place(one: Array, other: Array) -> Array:
+    """Whether a method swaps places with another between two arrays of (group, method)."""
+    changed, noise = np.zeros(one.shape, bool), ROUNDING * np.abs(one)
     with np.errstate(all="ignore"):
-        for k in range(own["mean"].shape[2]):
-            before, after = (x["mean"] - x["mean"][..., [k]] for x in (own, common))
+        for k in range(one.shape[1]):
+            before, after = one - one[:, [k]], other - other[:, [k]]
             changed |= (before * after < 0) & (np.fmin(abs(before), abs(after)) > noise)
-    return changed & np.array([[measure.sign != 0] for measure in own.source.measures])
-
-
-def ranking_changes(own: Estimates, common: Estimates) -> Array:
-    """(group, measure): whether any two methods do."""
-    return np.asarray(changes_place(own, common).any(axis=2))
+    return changed

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from discrimlab.pipeline.aims import AIMS, Aim
 from discrimlab.pipeline.errors import InputError, unknown
 from discrimlab.pipeline.store.dataset import to_dataset
 from discrimlab.pipeline.store.reader import StoredRun
@@ -28,8 +29,19 @@ class Measure(NamedTuple):
     variable: str
     term: int | None
     use: str
-    sign: int
-    """1 if lower is better, -1 if higher is, 0 if neither."""
+    aim: Aim
+
+    @property
+    def ranked_by(self) -> str:
+        """The statistic that says which of two methods is the better."""
+        return "mean" if self.aim.target is None else "rmsd"
+
+    @property
+    def sign(self) -> int:
+        """1 if a lower `ranked_by` is better, -1 if a higher one is, 0 if neither."""
+        if self.aim.target is not None:
+            return 1
+        return {"lower": 1, "higher": -1}.get(self.aim.better, 0)
 
 
 def load(results: Results) -> xr.Dataset:
@@ -78,16 +90,23 @@ def measures_of(results: xr.Dataset) -> list[Measure]:
         names = [name for name in listed if name in names]
     measures = []
     for name in (name for name in names if name != "status"):
-        attributes = results[name].attrs
-        use = attributes.get("use", name)
-        sign = {"lower": 1, "higher": -1}.get(attributes.get("better", ""), 0)
+        use, aim = results[name].attrs.get("use", name), _aim(name, results[name].attrs)
         if "term" in results[name].dims or (use in _TERM_PREFIXES and "term" in results.coords):
             prefix = _TERM_PREFIXES.get(use, f"{name}_")
             terms = enumerate(labels_of(results, "term"))
-            measures += [Measure(f"{prefix}{term}", name, j, use, sign) for j, term in terms]
+            measures += [Measure(f"{prefix}{term}", name, j, use, aim) for j, term in terms]
         else:
-            measures.append(Measure(name, name, None, use, sign))
+            measures.append(Measure(name, name, None, use, aim))
     return measures
+
+
+def _aim(name: str, attributes: Mapping[str, Any]) -> Aim:
+    # xarray hands attributes on to whatever is computed from a variable, such as its logarithm,
+    # and the target is not that of the result.
+    if attributes.get("target_of", name) != name:
+        return Aim()
+    stored = Aim(attributes.get("better", "neither"), attributes.get("target"))
+    return AIMS.get(attributes.get("use", name), stored)
 
 
 def pick(what: str, names: Names, known: Sequence[str]) -> list[str]:

@@ -17,12 +17,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from discrimlab.kernels.status import NAMES, OK, PENDING
+from discrimlab.pipeline.aims import Aim
 from discrimlab.pipeline.analysis import selection
 from discrimlab.pipeline.analysis.moments import Array as Array
 from discrimlab.pipeline.analysis.moments import Statistics as Statistics
 from discrimlab.pipeline.analysis.moments import count_true
 from discrimlab.pipeline.analysis.options import DROP_FIT, DROP_REPLICATE, REPLACE, check_policy
 from discrimlab.pipeline.analysis.selection import Names, Results, Where
+from discrimlab.pipeline.analysis.targets import CONSTANT_SLOPE
 from discrimlab.pipeline.errors import InputError
 
 _Item = TypeVar("_Item")
@@ -76,7 +78,7 @@ class Source:
         self._all_methods = selection.labels_of(self.results, "method")
         self.methods = selection.pick("method", methods, self._all_methods)
         self._shown = [self._all_methods.index(method) for method in self.methods]
-        self._joint = list(range(len(self._all_methods)))
+        self._compared: dict[str, Array] | None = None
         self.policy = failures or self.results.attrs.get("failures", DROP_FIT)
         check_policy(self.policy, self._all_methods)
         self.all_measures = selection.measures_of(self.results)
@@ -122,11 +124,19 @@ class Source:
         other.measures = self._pick_measures(measures)
         return other
 
-    def common(self) -> "Source":
-        """The replicates in which all the chosen methods succeeded."""
+    def with_policy(self, policy: str) -> "Source":
         other = self._variant()
         vars(other).pop("counts", None)
-        other.policy, other._joint = DROP_REPLICATE, self._shown
+        other.policy = policy
+        return other
+
+    def in_common(self, compared: Array) -> "Source":
+        """Only the replicates in which all the `compared` methods of a cell have a value.
+
+        `compared` is over (cell, measure, method). The other methods get no values.
+        """
+        other = self._variant()
+        other._compared = {x.name: compared[:, j] for j, x in enumerate(self.measures)}
         return other
 
     @cached_property
@@ -255,7 +265,7 @@ class Source:
         if self.policy == DROP_FIT:
             return _Kept(status, ok, None)
         if self.policy == DROP_REPLICATE:
-            return _Kept(status, ok[:, :, self._joint].all(axis=2, keepdims=True), None)
+            return _Kept(status, ok.all(axis=2, keepdims=True), None)
         replaced = ~ok & (status != PENDING) & ok[:, :, self._fallback]
         return _Kept(status, ok | replaced, replaced)
 
@@ -266,6 +276,8 @@ class Source:
     def _slab(self, name: str, box: Box, replicates: range, terms: list[int]) -> Array:
         _, kept, replaced = self._apply_policy(box, replicates)
         values = self._read(name, box, replicates)
+        if any(x.variable == name and x.aim.is_slope for x in self.all_measures):
+            values = np.where(np.isfinite(values), values, CONSTANT_SLOPE)
         if terms != list(range(values.shape[1])):
             values = values[:, terms]
         if replaced is not None:
@@ -292,15 +304,25 @@ class Batch:
     ranges: list[range]
 
     @property
+    def aim(self) -> Aim:
+        return self.source.measures[self.columns[0]].aim
+
+    @property
     def index(self) -> tuple[slice, list[int]]:
         """Its part of an array over (cell, measure)."""
         return self.box.cells, self.columns
 
     def slabs(self, variable: str | None = None) -> Iterator[Array]:
-        """The values, or another variable's for the same terms. They are NaN where not used."""
-        terms = [self.source.measures[j].term or 0 for j in self.columns]
+        """The values, which are NaN where not used, or another variable's for the same terms."""
+        measures = [self.source.measures[j] for j in self.columns]
+        terms, compared = [x.term or 0 for x in measures], self.source._compared
         for replicates in self.ranges:
-            yield self.source._slab(variable or self.variable, self.box, replicates, terms)
+            values = self.source._slab(variable or self.variable, self.box, replicates, terms)
+            if compared is not None and variable is None:
+                chosen = np.stack([compared[x.name][self.box.cells] for x in measures], axis=1)
+                is_common = ~(np.isnan(values) & chosen[..., None]).any(axis=2, keepdims=True)
+                values = values * _ONE_IF_KEPT.take((is_common & chosen[..., None]).view(np.uint8))
+            yield values
 
     def finished(self) -> Iterator[Array]:
         """For each slab, (cell, replicate): whether no method's fit is pending."""

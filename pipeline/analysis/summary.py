@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
+from discrimlab.pipeline.analysis.best_sets import best_sets
 from discrimlab.pipeline.analysis.estimates import Estimates, describe, status_column
-from discrimlab.pipeline.analysis.pairs import best_sets
 from discrimlab.pipeline.analysis.performance import PERFORMANCE_MEASURES, performance
 from discrimlab.pipeline.analysis.selection import (
     Names,
@@ -17,7 +18,7 @@ from discrimlab.pipeline.analysis.selection import (
 )
 from discrimlab.pipeline.analysis.source import Source
 
-STATISTICS = ("mean", "sd", "median", "q1", "q3", "mean_log", *PERFORMANCE_MEASURES)
+STATISTICS = ("mean", "sd", "median", "q1", "q3", "mean_log", "rmsd", *PERFORMANCE_MEASURES)
 
 
 def summarize(
@@ -69,6 +70,7 @@ def estimate_cells(source: Source, baseline: str | None = None) -> Estimates:
 def with_best_sets(cells: Estimates, by: Sequence[str] | None) -> Estimates:
     averages = cells.by(by)
     averages.values |= best_sets(cells, averages)
+    averages.values["failed_share"] = averages["failed"] / np.maximum(averages["done"], 1)
     return averages
 
 
@@ -78,4 +80,5 @@ def tidy(estimates: Estimates) -> pd.DataFrame:
     counts += map(status_column, estimates.source.statuses)
     rest = [name for x in STATISTICS[1:] for name in (x, f"{x}_mcse") if name not in first]
     rest.insert(rest.index("bias"), "true")
-    return estimates.frame([*first, "best", "ranked", "heavy_tail", *counts, *rest])
+    last = ["rmsd_heavy_tail", "floored", "constant", "failed_share"]
+    return estimates.frame([*first, "best", "ranked", "heavy_tail", *counts, *rest, *last])

@@ -2,19 +2,23 @@
 
 A balanced layout needs no design matrix: each effect is a table of centred means. So 10,000 cells
 take no time, where a regression on them would not fit in memory.
+
+The textbook analysis pools one error for all comparisons of methods, as if every pair of methods
+differed as unsteadily as every other (sphericity). Methods that see the same samples do not, so by
+default each comparison is tested against its own part of that error.
 """
 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, special, stats
 
-from discrimlab.pipeline.analysis.estimates import Estimates, means
+from discrimlab.pipeline.analysis.estimates import Estimates, describe, error_name, means
 from discrimlab.pipeline.analysis.moments import ROUNDING
 from discrimlab.pipeline.analysis.options import (
     REMAINDER,
@@ -23,6 +27,7 @@ from discrimlab.pipeline.analysis.options import (
     read_contrast,
     read_power,
 )
+from discrimlab.pipeline.analysis.policies import on_common_replicates
 from discrimlab.pipeline.analysis.selection import Names, Results, Where, pick
 from discrimlab.pipeline.analysis.source import Array, Source
 from discrimlab.pipeline.component import validate
@@ -39,18 +44,23 @@ class Anova:
     power: float
     """The figures were raised to it; 0 is the logarithm."""
     table: pd.DataFrame
-    """stratum, effect, df, ss, ms, F, p, eta2, partial_eta2, lsd."""
+    """stratum, effect, df, ss, ms, F, p, eta2, partial_eta2, lsd, epsilon."""
     contrasts: pd.DataFrame
-    """effect, contrast, df, ss, ms, F, p: each contrast within each effect that has `method`."""
+    """effect, contrast, df, ss, ms, F, p, error_df, epsilon, for each effect that has `method`."""
     means: pd.DataFrame
-    """method, mean, mcse, failed, group. Methods that share a letter differ by less than `lsd`."""
+    """method, mean, mcse, failed, group. Two that share a letter are within their LSD."""
     lsd: float
+    """The least significant difference of two methods; the largest, where each pair has its own."""
     box_cox: pd.DataFrame
     """power, log_likelihood. It is empty unless every figure is positive."""
     residuals: Array
     normality: dict[str, float]
     """The residuals' skewness and excess kurtosis, and with 20 or more their p-values."""
     heavy_tail: bool
+    test: str
+    """How effects with the method were tested: corrected or pooled."""
+    is_on_common_replicates: bool
+    """Whether fits were left out so that all methods have the same replicates."""
 
     def __repr__(self) -> str:
         return f"ANOVA of the {self.statistic} of {self.measure}\n{self.table.to_string()}"
@@ -67,6 +77,7 @@ def anova(
     statistic: str = "mean",
     transform: str | float = "none",
     contrasts: Sequence[str] = (),
+    test: str = "corrected",
     failures: str | None = None,
     where: Where = None,
     methods: Names = None,
@@ -85,12 +96,14 @@ def anova(
         "none", "sqrt", "log", "reciprocal", a power, or "auto" for the choice of Box and Cox.
     contrasts
         Such as "ldf bldf vs llr rlr", or "pclr" for that method against the others.
+    test
+        "corrected" uses Greenhouse and Geisser's epsilon, and each contrast's own error. "pooled"
+        is the textbook test, which assumes sphericity.
     """
     listed = [contrasts] if isinstance(contrasts, str) else list(contrasts)
-    given = {"statistic": statistic, "transform": transform, "contrasts": listed}
+    given = {"statistic": statistic, "transform": transform, "contrasts": listed, "test": test}
     options = validate(AnovaOptions, given | {"measure": measure}, "anova")
-    source = Source(results, failures, where, methods)
-    return analyse(means(source.only(chosen_measure(source, options))), options)
+    return analyse(Source(results, failures, where, methods), options)
 
 
 def chosen_measure(source: Source, options: AnovaOptions) -> str:
@@ -101,25 +114,28 @@ def chosen_measure(source: Source, options: AnovaOptions) -> str:
     return pick("measure", picked, names)[0]
 
 
-def analyse(cells: Estimates, options: AnovaOptions) -> Anova:
-    source, name = cells.source, chosen_measure(cells.source, options)
+def analyse(source: Source, options: AnovaOptions, known: Estimates | None = None) -> Anova:
+    """`known` are the cells' estimates of all the source's measures, if they have been made."""
+    name, estimate = chosen_measure(source, options), means
+    if options.statistic == "sd":
+        estimate = describe
     j = [measure.name for measure in source.measures].index(name)
+    own = estimate(source.only(name)) if known is None else known.only(j)
+    cells = on_common_replicates(own, estimate, few=1)
     factors = {x: levels for x, levels in source.factors.items() if len(levels) > 1}
-    figures = cells[options.statistic][:, j]
-    _check_balance(source, factors, figures, f"{options.statistic} of {name}")
+    figures, what = cells[options.statistic][:, 0], f"{options.statistic} of {name}"
+    _check_balance(source, factors, own[options.statistic][:, 0], what)
+    _check_balance(source, factors, figures, f"{what} on common replicates")
     figures = figures.reshape(*map(len, factors.values()), -1)
     box_cox, power = _box_cox(figures), read_power(options.transform)
     if power is None:
         likely = _likely_powers(box_cox)
         power = 1.0 if likely is None else _ROUND_POWERS[np.abs(_ROUND_POWERS - likely[0]).argmin()]
     y = _transform(figures, power)
-    effects = dict(_effects(y, list(factors)))
-    table = _table(y, effects)
-    error = table.iloc[-1]
-    lsd = _lsd(error["ms"], error["df"], len(source.asked))
-    errors = cells["mcse"][:, j]
-    if options.statistic == "sd":
-        errors = cells["sd"][:, j] / np.sqrt(2 * (cells["used"][:, j] - 1))
+    residuals = _centre(y)
+    error = _SubplotError(residuals, is_pooled=options.test == "pooled")
+    table = _table(y, dict(_effects(y, list(factors))), error)
+    lsds, errors = error.lsds(len(source.asked)), cells[error_name(options.statistic)][:, 0]
     with np.errstate(all="ignore"):
         slopes = np.abs(power or 1) * figures.reshape(errors.shape) ** (power - 1)
     by_method = y.reshape(errors.shape).mean(axis=0)
@@ -127,10 +143,9 @@ def analyse(cells: Estimates, options: AnovaOptions) -> Anova:
         "method": source.methods,
         "mean": by_method,
         "mcse": np.sqrt(np.square(slopes * errors).sum(axis=0)) / len(errors),
-        "failed": cells["failed"][:, j].sum(axis=0),
-        "group": _letters(by_method, lsd),
+        "failed": cells["failed"][:, 0].sum(axis=0),
+        "group": _letters(by_method, lsds),
     }
-    residuals = _centre(y).reshape(-1)
     return Anova(
         measure=name,
         statistic=options.statistic,
@@ -138,11 +153,13 @@ def analyse(cells: Estimates, options: AnovaOptions) -> Anova:
         table=table,
         contrasts=_contrasts(y, factors, contrast_bases(options.contrasts, source.methods), error),
         means=pd.DataFrame(summary).sort_values("mean", kind="stable", ignore_index=True),
-        lsd=lsd,
+        lsd=float(lsds.max()),
         box_cox=box_cox,
-        residuals=residuals,
-        normality=_normality(residuals),
-        heavy_tail=bool(cells["heavy_tail"][:, j].any()),
+        residuals=residuals.reshape(-1),
+        normality=_normality(residuals.reshape(-1)),
+        heavy_tail=bool(cells["heavy_tail"].any()),
+        test=options.test,
+        is_on_common_replicates=cells is not own,
     )
 
 
@@ -189,26 +206,66 @@ def _effects(y: Array, factors: list[str]) -> Iterator[tuple[tuple[str, ...], Ar
                 yield (*(factors[axis] for axis in axes), *method), _centre(table.mean(axis=others))
 
 
-def _test(ss: float, df: int, error: Any) -> dict[str, float]:
-    """`error` has "ms" and "df"; None leaves the row untested."""
-    row = {"df": df, "ss": ss, "ms": ss / df, "F": np.nan, "p": np.nan}
-    if error is not None and error["ms"] > 0:
-        row["F"] = row["ms"] / error["ms"]
-        row["p"] = special.fdtrc(df, error["df"], row["F"])
-    return row
-
-
 def _freedom(shape: Sequence[int]) -> int:
     return math.prod(size - 1 for size in shape)
 
 
-def _lsd(ms: float, df: int, figures_in_a_mean: float) -> float:
-    return float(special.stdtrit(df, 0.975) * np.sqrt(2 * ms / figures_in_a_mean))
+class _Error(NamedTuple):
+    """What an effect is tested against."""
+
+    ss: float
+    df: int
+    epsilon: float = math.nan
+    """The factor on both degrees of freedom of the F test, if it is corrected."""
 
 
-def _table(y: Array, effects: dict[tuple[str, ...], Array]) -> pd.DataFrame:
+class _SubplotError:
+    """The interaction of all factors with the method, split among comparisons of the methods."""
+
+    def __init__(self, residuals: Array, is_pooled: bool) -> None:
+        self._is_pooled, self._df = is_pooled, _freedom(residuals.shape[:-1])
+        self._residuals = residuals.reshape(-1, residuals.shape[-1])
+        self._noise = ROUNDING * np.abs(residuals).max()
+        self._all = linalg.null_space(np.ones((1, residuals.shape[-1])))
+
+    def of(self, basis: Array | None = None) -> _Error:
+        """The error of the comparisons in some orthonormal columns; by default, of all."""
+        basis = self._all if basis is None or self._is_pooled else basis
+        scores, dimensions = self._residuals @ basis, basis.shape[1]
+        ss, df = float(np.square(scores).sum()), self._df * dimensions
+        if np.abs(scores).max() <= self._noise:
+            return _Error(0.0, df)
+        if self._is_pooled:
+            return _Error(ss, df)
+        # Greenhouse and Geisser's estimate, which is 1 for a single contrast.
+        return _Error(ss, df, 1 / (dimensions * np.square(scores.T @ scores / ss).sum()))
+
+    def lsds(self, figures_in_a_mean: float) -> Array:
+        """(method, method): the least significant difference, at 5%, between two means."""
+        columns = self._residuals.T
+        if self._is_pooled:
+            ss, df, _ = self.of()
+            squares = np.full((len(columns), len(columns)), 2 * ss)
+        else:
+            df, squares = self._df, np.array([np.square(columns - x).sum(axis=1) for x in columns])
+        return special.stdtrit(df, 0.975) * np.sqrt(squares / df / figures_in_a_mean)
+
+
+def _test(ss: float, df: int, error: _Error | None) -> dict[str, float]:
+    """None leaves the row untested."""
+    row = {"df": df, "ss": ss, "ms": ss / df, "F": np.nan, "p": np.nan}
+    row |= {"error_df": np.nan if error is None else error.df, "epsilon": np.nan}
+    if error is not None and error.ss > 0:
+        factor = 1 if math.isnan(error.epsilon) else error.epsilon
+        row["F"], row["epsilon"] = row["ms"] / (error.ss / error.df), error.epsilon
+        row["p"] = special.fdtrc(factor * df, factor * error.df, row["F"])
+    return row
+
+
+def _table(y: Array, effects: dict[tuple[str, ...], Array], subplot: _SubplotError) -> pd.DataFrame:
     """Each stratum's highest interaction is its error."""
     total, rows = sum(np.square(effect).mean() * y.size for effect in effects.values()), []
+    lsd_of_one_figure = subplot.lsds(1).max()
     for stratum, is_subplot in (("whole plot", False), ("subplot", True)):
         sums = {
             names: (np.square(effect).mean() * y.size, _freedom(effect.shape))
@@ -216,19 +273,20 @@ def _table(y: Array, effects: dict[tuple[str, ...], Array]) -> pd.DataFrame:
             if (names[-1] == "method") == is_subplot
         }
         last = list(sums)[-1]
-        error = _test(*sums[last], None)
+        error = subplot.of() if is_subplot else _Error(*sums[last])
         for names, (ss, df) in sums.items():
             is_error = names == last
-            label = " x ".join(names) + " (error)" * (is_error and len(sums) > 1)
+            label = " x ".join(names) + (" (error)" if is_error and len(sums) > 1 else "")
             row: dict[str, Any] = {"stratum": stratum, "effect": label}
             row |= _test(ss, df, None if is_error else error)
             row["eta2"] = ss / total if total else np.nan
-            row["partial_eta2"] = ss / (ss + error["ss"]) if row["F"] >= 0 else np.nan
+            row["partial_eta2"] = ss / (ss + error.ss) if row["F"] >= 0 else np.nan
             size = y.size / effects[names].size
             has_lsd = is_subplot and not is_error
-            row["lsd"] = _lsd(error["ms"], int(error["df"]), size) if has_lsd else np.nan
+            row["lsd"] = lsd_of_one_figure / math.sqrt(size) if has_lsd else np.nan
             rows.append(row)
-    return pd.DataFrame(rows)
+    columns = ["stratum", "effect", "df", "ss", "ms", "F", "p", "eta2", "partial_eta2", "lsd"]
+    return pd.DataFrame(rows, columns=[*columns, "epsilon"])
 
 
 def contrast_bases(texts: Sequence[str], methods: Sequence[str]) -> dict[str, Array]:
@@ -256,9 +314,9 @@ def sum_of_squares(y: Array, factors: Sequence[str], effect: Sequence[str], basi
 
 
 def _contrasts(
-    y: Array, factors: dict[str, Any], bases: dict[str, Array], error: Any
+    y: Array, factors: dict[str, Any], bases: dict[str, Array], error: _SubplotError
 ) -> pd.DataFrame:
-    rows = []
+    rows, errors = [], {label: error.of(basis) for label, basis in bases.items() if basis.size}
     for order in range(len(factors) if len(bases) > 1 else 0):
         for effect in itertools.combinations(factors, order):
             df = _freedom([len(factors[name]) for name in effect])
@@ -266,8 +324,9 @@ def _contrasts(
                 if basis.size:
                     ss = float(sum_of_squares(y, list(factors), effect, basis))
                     labels = {"effect": " x ".join([*effect, "method"]), "contrast": label}
-                    rows.append(labels | _test(ss, df * basis.shape[1], error))
-    return pd.DataFrame(rows, columns=["effect", "contrast", "df", "ss", "ms", "F", "p"])
+                    rows.append(labels | _test(ss, df * basis.shape[1], errors[label]))
+    columns = ["effect", "contrast", "df", "ss", "ms", "F", "p", "error_df", "epsilon"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def _box_cox(figures: Array) -> pd.DataFrame:
@@ -301,14 +360,20 @@ def _normality(residuals: Array) -> dict[str, float]:
     return {name: float(value) for name, value in found.items()}
 
 
-def _letters(values: Array, lsd: float) -> list[str]:
+def _letters(values: Array, lsds: Array) -> list[str]:
+    """Two methods share a letter if and only if they differ by no more than their LSD."""
     order = np.argsort(values, kind="stable")
-    ends = np.searchsorted(
-        values[order], values[order] + lsd + ROUNDING * np.abs(values).max(), side="right"
-    )
-    letters = [""] * len(values)
-    starts = [i for i in range(len(values)) if i == 0 or ends[i] > ends[i - 1]]
-    for number, start in enumerate(starts):
-        for k in order[start : ends[start]]:
-            letters[k] += chr(ord("a") + number % 26) + str(number // 26 or "")
+    alike = np.abs(values - values[:, None]) <= lsds + ROUNDING * np.abs(values).max()
+    unlettered, letters, number = alike.copy(), [""] * len(values), 0
+    for first, second in itertools.combinations_with_replacement(order.tolist(), 2):
+        if not unlettered[first, second]:
+            continue
+        # Grow the pair into a group in which all are alike.
+        fitting = alike[first] & alike[second]
+        for k in order:
+            if fitting[k]:
+                fitting &= alike[k]
+                letters[k] += chr(ord("a") + number % 26) + str(number // 26 or "")
+        unlettered &= ~np.outer(fitting, fitting)
+        number += 1
     return letters

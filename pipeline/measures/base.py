@@ -1,8 +1,9 @@
 """The interface of a measure."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from discrimlab.kernels.formulas import Array
+from discrimlab.pipeline.aims import AIMS, LOWER, Direction
 from discrimlab.pipeline.component import Component
 from discrimlab.pipeline.methods.base import Fit, Method
 from discrimlab.pipeline.populations.base import Draw, Population
@@ -13,7 +14,10 @@ class Measure(Component):
 
     per_term: ClassVar[bool] = False
     """Whether it has a value for each coefficient, instead of one in all."""
-    better: ClassVar[Literal["lower", "higher", "neither"]] = "lower"
+
+    @property
+    def better(self) -> Direction:
+        return AIMS.get(self.use, LOWER).better
 
     def score(self, draw: Draw, method: Method, fit: Fit) -> Array:
         """Record the steps of the measure. It is NaN where it is not defined."""

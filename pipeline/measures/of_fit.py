@@ -45,7 +45,6 @@ class Coefficients(Measure):
 
     use = "coefficients"
     per_term = True
-    better = "neither"
 
     def check(self, population: Population, method: Method) -> None:
         need_linear(method)
@@ -60,7 +59,6 @@ class StandardErrors(Measure):
 
     use = "standard_errors"
     per_term = True
-    better = "neither"
 
     def score(self, draw: Draw, method: Method, fit: Fit) -> Array:
         if fit.standard_errors is None:
@@ -69,8 +67,6 @@ class StandardErrors(Measure):
 
 
 class _Detail(Measure):
-    better = "neither"
-
     def score(self, draw: Draw, method: Method, fit: Fit) -> Array:
         return draw.sample.tape.array(fit.details.get(self.use, math.nan))
 
@@ -110,7 +106,6 @@ class ConditionNumber(Measure):
     """The root of the largest over the smallest eigenvalue of the pooled sample covariance."""
 
     use = "condition_number"
-    better = "neither"
 
     def score(self, draw: Draw, method: Method, fit: Fit) -> Array:
         if draw.sample.p > draw.sample.n - 2:  # the smallest is 0, but for rounding

@@ -52,14 +52,12 @@ class HitRate(Measure):
     """The probability that a new case is classified correctly."""
 
     use = "hit_rate"
-    better = "higher"
 
     def score(self, draw: Draw, method: Method, fit: Fit) -> Array:
         return 1 - score_law(draw, fit).error()
 
 
 class _AtThreshold(Measure):
-    better = "higher"
     threshold: float = Field(0.5, gt=0, lt=1)
 
     def check(self, population: Population, method: Method) -> None:
@@ -89,7 +87,6 @@ class Auc(Measure):
     """The area under the ROC curve of new cases."""
 
     use = "auc"
-    better = "higher"
 
     def score(self, draw: Draw, method: Method, fit: Fit) -> Array:
         return score_law(draw, fit).auc()
@@ -119,20 +116,18 @@ class LogLoss(_OfLogOdds):
 
 
 class CalibrationSlope(_OfLogOdds):
-    """The slope of the logistic regression of new labels on the score. It should be 1."""
+    """The slope of the logistic regression of new labels on the score."""
 
     use = "calibration_slope"
-    better = "neither"
 
     def score(self, draw: Draw, method: Method, fit: Fit) -> Array:
         return _calibration(draw, fit, True)[1]
 
 
 class CalibrationIntercept(_OfLogOdds):
-    """The intercept of the logistic regression of new labels on the score. It should be 0."""
+    """The intercept of the logistic regression of new labels on the score."""
 
     use = "calibration_intercept"
-    better = "neither"
     in_the_large: bool = False
 
     def score(self, draw: Draw, method: Method, fit: Fit) -> Array:
@@ -196,7 +191,6 @@ class OptimalError(Measure):
     """The actual error of the best possible rule. It is the same for every method."""
 
     use = "optimal_error"
-    better = "neither"
 
     def check(self, population: Population, method: Method) -> None:
         if population.true_coefficients() is None:
@@ -210,7 +204,6 @@ class PopulationConditionNumber(Measure):
     """The root of the largest over the smallest eigenvalue of the predictors' true covariance."""
 
     use = "population_condition_number"
-    better = "neither"
 
     def check(self, population: Population, method: Method) -> None:
         if population.condition_number() is None:

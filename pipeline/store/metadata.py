@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from discrimlab.kernels.status import NAMES
+from discrimlab.pipeline.aims import AIMS
 from discrimlab.pipeline.store.layout import dtype_of, fill_of
 from discrimlab.pipeline.store.manifest import FORMAT, Manifest
 
@@ -43,7 +44,22 @@ def variable_attributes(manifest: Manifest, variable: str) -> dict[str, Any]:
     if variable == "status":
         return STATUS_ATTRIBUTES
     measure = manifest.measures[variable]
-    return {"use": measure.definition["use"], "better": measure.better}
+    use = measure.definition["use"]
+    if use in AIMS:
+        better, target = str(AIMS[use].better), AIMS[use].target
+    else:
+        better, target = measure.better, _target_in_study_file(manifest, variable)
+    attributes = {"use": use, "better": better}
+    return attributes if target is None else attributes | {"target": target, "target_of": variable}
+
+
+def _target_in_study_file(manifest: Manifest, variable: str) -> float | None:
+    """The `target` of a user's measure, unless that key is a parameter of their function."""
+    entry = dict(zip(manifest.asked.measures, manifest.asked.file["measures"])).get(variable)
+    is_parameter = "target" in manifest.measures[variable].definition
+    if isinstance(entry, dict) and "target" in entry and not is_parameter:
+        return float(entry["target"])
+    return None
 
 
 def metadata_files(manifest: Manifest) -> dict[str, bytes]:

@@ -1,5 +1,6 @@
 """Make a method, measure or population of the code that a study names."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -53,13 +54,27 @@ def _function(use: Any, folder: Path) -> Code:
 
 
 def measure(use: Any, parameters: Mapping[str, Any], folder: Path) -> Measure:
-    ours, bound = _split(_function(use, folder), parameters, "timeout", "better")
-    bound.profile.check(bound.described, "", [*measures.SUPPLIED, "rng"])
+    code, keys = _function(use, folder), ["timeout", "better"]
+    profile = profile_of(code)
+    if not ("target" in profile.named or profile.takes_more_names):  # else it is the function's
+        keys.append("target")
+    ours, bound = _split(code, parameters, *keys)
+    profile.check(bound.described, "", [*measures.SUPPLIED, "rng"])
+    if "target" in ours:
+        # It changes no stored value, so it stays in the study file, where the analysis reads it.
+        _check_target(ours.pop("target"), has_direction="better" in ours)
     if "better" in ours:
         ours["direction"] = ours.pop("better")
         if ours["direction"] not in ("lower", "higher", "neither"):
             raise InputError('better should be "lower", "higher" or "neither"')
     return _made(measures.UserMeasure, ours, bound)
+
+
+def _check_target(target: Any, has_direction: bool) -> None:
+    if isinstance(target, bool) or not isinstance(target, int | float) or not math.isfinite(target):
+        raise InputError(f"target = {target!r:.60} should be a number")
+    if has_direction:
+        raise InputError("with a target, the nearer value is the better one; remove `better`")
 
 
 def population(use: Any, parameters: Mapping[str, Any], folder: Path) -> Population:

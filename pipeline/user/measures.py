@@ -1,12 +1,13 @@
 """A measure that is a Python function. It names what it needs as its parameters."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from discrimlab.kernels.engine.program import Floats
 from discrimlab.kernels.formulas import Array
+from discrimlab.pipeline.aims import Direction
 from discrimlab.pipeline.measures.base import Measure, need_linear
 from discrimlab.pipeline.measures.of_fit import StandardErrors, Tuning
 from discrimlab.pipeline.methods.base import Fit, Method
@@ -46,10 +47,10 @@ _CONVERTED: dict[str, Callable[[Floats], Any]] = {
 
 
 class UserMeasure(UserComponent, Measure):
-    direction: Literal["lower", "higher", "neither"] = "neither"
+    direction: Direction = "neither"
 
     @property
-    def better(self) -> Literal["lower", "higher", "neither"]:  # type: ignore[override]
+    def better(self) -> Direction:
         return self.direction
 
     @property

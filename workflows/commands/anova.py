@@ -30,20 +30,26 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="append",
         help="a contrast of methods; one name alone is set against the others",
     )
+    add(
+        "--test",
+        choices=["corrected", "pooled"],
+        type=str.lower,
+        help="of effects with the method (default: corrected, which does not assume sphericity)",
+    )
     add("--plots", metavar="FOLDER", type=Path, help="save the normal and Box-Cox plots there")
 
 
 def main(arguments: Namespace) -> None:
     import pandas as pd
 
-    from discrimlab.pipeline.analysis.estimates import means
-    from discrimlab.pipeline.analysis.variance import analyse, chosen_measure
+    from discrimlab.pipeline.analysis.variance import analyse
     from discrimlab.workflows.layouts.variance import anova_tables
 
     source = _analysis.open_source(arguments)
     analyses = _analyses(arguments, source)
-    cells = means(source.only([chosen_measure(source, options) for options in analyses]))
-    results = [analyse(cells, options) for options in analyses]
+    if arguments.test:
+        analyses = [options.model_copy(update={"test": arguments.test}) for options in analyses]
+    results = [analyse(source, options) for options in analyses]
     if arguments.format in DATA_FORMATS:
         print(render(pd.concat(map(_tidy, results)), arguments.format))
     else:
@@ -73,4 +79,5 @@ def _tidy(result: "Anova") -> "pd.DataFrame":
     rows = pd.concat([result.table, result.contrasts.assign(stratum="subplot")])
     labels = {"measure": result.measure, "statistic": result.statistic, "power": result.power}
     first = [*labels, "stratum", "effect", "contrast"]
-    return rows.assign(**labels)[[*first, *rows.columns.drop(first[3:])]].infer_objects()
+    rows = rows.assign(**labels)[[*first, *rows.columns.drop(first[3:])]]
+    return rows.assign(test=result.test).infer_objects()

@@ -4,6 +4,8 @@ import shutil
 import textwrap
 from argparse import ArgumentParser, Namespace
 
+from discrimlab.pipeline.aims import AIMS, LOWER, Aim
+
 ORDER = 90
 
 
@@ -35,9 +37,17 @@ def main(arguments: Namespace) -> None:
         for name, component in known.items():
             parameters = ", ".join(KEYS if component is FromData else component.model_fields)
             entries[name] = str(component.__doc__).splitlines()[0]
+            if known is MEASURES:
+                entries[name] += _aim(AIMS.get(name, LOWER))
             entries[name] += f" Parameters: {parameters}." if parameters else ""
         print()
         _section(title, entries)
+
+
+def _aim(aim: Aim) -> str:
+    if aim.target is not None:
+        return f" Nearer to {aim.target:g} is better."
+    return "" if aim.better == "neither" else f" {aim.better.capitalize()} is better."
 
 
 def _section(title: str, entries: dict[str, str]) -> None:

@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = _analysis.add_list
     add(parser, "--rows", "FACTORS", "factors or `method` down the side; others are averaged over")
     add(parser, "--columns", "FACTORS", "factors or `method` across the top (default: method)")
-    add(parser, "--statistic", "NAMES", "mean (default), sd, median, q1, q3, bias, coverage, ...")
+    add(parser, "--statistic", "NAMES", "mean (default), sd, median, q1, q3, rmsd, bias, ...")
     parser.add_argument("--baseline", metavar="METHOD", help="what relative_precision refers to")
     parser.add_argument(
         "--published", action="store_true", help="set the study's published figures against the run"

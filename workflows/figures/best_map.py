@@ -65,10 +65,11 @@ def best_map(best: Estimates, measure: int, pens: Mapping[int, Pen]) -> Figure:
 
 
 def outdone(best: Estimates, measure: int) -> Array:
-    """For each group, whether a method that is not ranked has a better mean than the leader."""
-    loss = best.source.measures[measure].sign * best["mean"][:, measure]
-    leading = np.where(best["best"][:, measure], loss, np.inf).min(axis=1, keepdims=True)
-    return (loss < leading).any(axis=1) & np.isfinite(leading[:, 0])
+    """For each group, whether a method that is not ranked is ahead of the leader."""
+    behind = best["behind"][:, measure]
+    leading = np.where(best["best"][:, measure], behind, np.inf).min(axis=1, keepdims=True)
+    is_ahead = (behind < leading) & ~best["ranked"][:, measure]
+    return is_ahead.any(axis=1) & np.isfinite(leading[:, 0])
 
 
 def _sides(best: Estimates) -> tuple[list[_Factor], list[_Factor]]:
@@ -99,9 +100,8 @@ def _tile(side: Sequence[_Factor], levels: Any) -> int:
 
 
 def _best_sets(best: Estimates, measure: int, pens: Mapping[int, Pen]) -> Iterator[list[Pen]]:
-    sign = best.source.measures[measure].sign
-    for means, chosen in zip(best["mean"][:, measure], best["best"][:, measure]):
-        order = [k for k in np.argsort(sign * means, kind="stable").tolist() if chosen[k]]
+    for behind, chosen in zip(best["behind"][:, measure], best["best"][:, measure]):
+        order = [k for k in np.argsort(behind, kind="stable").tolist() if chosen[k]]
         yield list(dict.fromkeys(pens.get(k, _OTHER) for k in order)) or [_NO_VALUE]
 
 

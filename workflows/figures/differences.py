@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from discrimlab.pipeline.analysis.comparison import Comparison
 from discrimlab.pipeline.analysis.estimates import Estimates
 from discrimlab.pipeline.analysis.source import Array
-from discrimlab.workflows.figures.interactions import Z
 from discrimlab.workflows.figures.panels import grid, level_text, say_if_empty, spoken
 from discrimlab.workflows.figures.style import GREY, INK, Pen, inches, shortened
 
@@ -28,12 +27,12 @@ class _Row(NamedTuple):
 
 
 def forest(
-    comparison: Comparison, measure: int, pens: Mapping[int, Pen], factors: Sequence[str], log: bool
+    comparison: Comparison, measure: int, pens: Mapping[int, Pen], factors: Sequence[str]
 ) -> Figure:
     """A panel for each method, with a row for all cells and one for each level of each factor."""
     source = comparison.source
-    rows = list(_rows(comparison, measure, factors, log))
-    by_cell = _figures(comparison.by(None), measure, log)[0]
+    rows = list(_rows(comparison, measure, factors))
+    by_cell = _figures(comparison.by(None), measure)[0]
     name, baseline = source.measures[measure].name, shortened(source.methods[comparison.baseline])
     if factors:
         is_wordy = (
@@ -48,24 +47,22 @@ def forest(
         figure, (axes,) = grid(1, 0.3 + 0.24 * max(len(pens), 2))
         each = [rows[0]._replace(label=x.name, place=i) for i, x in enumerate(pens.values())]
         _panel(axes, list(zip(each, pens, pens.values())), by_cell)
-    figure.supxlabel(f"{'log ' * log}{shortened(spoken(name))}, less that of {baseline}")
+    what = "RMSD of " if source.measures[measure].ranked_by == "rmsd" else ""
+    figure.supxlabel(
+        f"{'log ' if comparison.log else what}{shortened(spoken(name))}, less that of {baseline}"
+    )
     return figure
 
 
-def _figures(gaps: Estimates, measure: int, log: bool) -> Array:
-    if not log:
-        return np.array([gaps[name][:, measure] for name in ("difference", "low", "high")])
-    ratio, reach = gaps["log_ratio"][:, measure], Z * gaps["log_ratio_mcse"][:, measure]
-    return np.array([ratio, ratio - reach, ratio + reach])
+def _figures(gaps: Estimates, measure: int) -> Array:
+    return np.array([gaps[name][:, measure] for name in ("difference", "low", "high")])
 
 
-def _rows(
-    comparison: Comparison, measure: int, factors: Sequence[str], log: bool
-) -> Iterator[_Row]:
+def _rows(comparison: Comparison, measure: int, factors: Sequence[str]) -> Iterator[_Row]:
     place = 0.0
     for by in [[], *([name] for name in factors)]:
         gaps = comparison.by(by)
-        groups, figures = gaps.groups, _figures(gaps, measure, log)
+        groups, figures = gaps.groups, _figures(gaps, measure)
         count = min(groups.size, max(_MOST_ROWS // max(len(factors), 1), 3))
         for group in np.linspace(0, groups.size - 1, count).round().astype(int).tolist():
             labels = groups.labels_of(group).items()

@@ -29,8 +29,15 @@ class View(NamedTuple):
     log: bool = False
 
     @property
+    def stem(self) -> str:
+        """For a figure's file. A measure with a target has a second view, of its RMSD."""
+        return f"{self.name}-rmsd" if self.statistic == "rmsd" else self.name
+
+    @property
     def label(self) -> str:
-        statistic = {"sd": "SD", "percent": "%"}.get(self.statistic, spoken(self.statistic))
+        statistic = {"sd": "SD", "rmsd": "RMSD", "percent": "%"}.get(
+            self.statistic, spoken(self.statistic)
+        )
         statistic += " of" * (self.statistic not in ("mean", "median", "mean_log"))
         return f"{statistic} {spoken(self.name)}"
 

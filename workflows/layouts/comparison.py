@@ -7,15 +7,10 @@ import numpy as np
 from discrimlab.pipeline.analysis.comparison import LEVEL, Comparison
 from discrimlab.pipeline.analysis.estimates import Estimates
 from discrimlab.pipeline.analysis.summary import with_best_sets
-from discrimlab.workflows.layouts import wording
+from discrimlab.workflows.layouts import rankings, wording
 from discrimlab.workflows.layouts.pivot import Pivot, averaged_over, by_variable
 from discrimlab.workflows.tables import Entry, Table, estimate
 
-_BEST_SET_NOTE = (
-    "Best first. A method is in the set unless Hotelling's simultaneous test, at the 1% level, "
-    "shows it or a method ahead of it to be worse than the best. A method is not ranked if it "
-    "lacks 1% or more of the replicates, or trails with a heavy tail."
-)
 _LOG_NOTE = (
     "The mean of log(method / baseline), which a heavy tail does not hurt. Monte Carlo errors are "
     "in parentheses."
@@ -42,7 +37,11 @@ def comparison_tables(comparison: Comparison, by: Sequence[str] | None = None) -
 def _title(comparison: Comparison, measures: Sequence[int]) -> str:
     source = comparison.source
     baseline = source.methods[comparison.baseline]
-    return f"Difference from {baseline} in {source.measures[measures[0]].variable}"
+    measure = source.measures[measures[0]]
+    what = (
+        "the RMSD of " if measure.ranked_by == "rmsd" else "the log of " if comparison.log else ""
+    )
+    return f"Difference from {baseline} in {what}{measure.variable}"
 
 
 def _interval(gaps: Estimates, place: wording.Place) -> list[Entry]:
@@ -68,7 +67,7 @@ def _lines(
                 *_interval(gaps, place),
                 str(gaps["verdict"][place]),
                 int(gaps["used"][place]),
-                int(gaps["failed"][place]),
+                wording.failed_entry(gaps, place),
             ]
 
 
@@ -84,14 +83,17 @@ def _table(
     measure, baseline = source.measures[measures[0]], comparison.baseline
     stub = [*labels, *["term"] * (measure.term is not None), "method"]
     header = [*stub, "difference", "low", "high", "verdict", "pairs", "failed"]
-    failed = int(source.counts["failures"][:, baseline].sum())
+    failed = wording.failed_entry(comparison.cells.by([]), (0, 0, baseline))
     notes = [
         "Differences are paired, on the replicates in which both methods have a value. Monte Carlo "
         f"errors are in parentheses. From low to high is a {LEVEL:.0%} interval, simultaneous for "
         "the methods of one place. "
-        f"{wording.policy_sentence(source)} Failed fits of {source.methods[baseline]}: {failed:,}."
+        f"{wording.policy_sentence(source)} Failed fits of {source.methods[baseline]}: {failed}."
     ]
-    notes += [wording.HEAVY_NOTE] * bool(gaps["heavy_tail"][:, measures].any())
+    if measure.ranked_by == "rmsd":
+        notes.append(" ".join(rankings.target_sentences(comparison.cells, measures[0])))
+    if gaps["heavy_tail"][:, measures].any():
+        notes.append(wording.HEAVY_NOTE)
     notes += wording.gap_notes(gaps, measures, "difference")
     return Table(title + wording.direction(measure), header, rows, notes, len(stub))
 
@@ -106,7 +108,7 @@ def difference_tables(
         for line in _lines(comparison, gaps, group, measures)
     ]
     yield _table(comparison, title + averaged_over(gaps), groups.by, rows, gaps, measures)
-    heavy = gaps["heavy_tail"][:, measures].any()
+    heavy = gaps["heavy_tail"][:, measures].any() and "log_ratio" in gaps.values
     if heavy and np.isfinite(gaps["log_ratio"][:, measures][..., comparison.others]).any():
         table = Pivot(groups.by).table(
             f"{title} on the log scale{averaged_over(gaps)}",
@@ -133,15 +135,22 @@ def averages_table(comparison: Comparison, measures: Sequence[int]) -> Table:
 
 def best_set_table(best: Estimates, measure: int) -> Table:
     source, groups, rows = best.source, best.groups, []
-    order = np.argsort(source.measures[measure].sign * best["mean"][:, measure], kind="stable")
+    order = np.argsort(best["behind"][:, measure], kind="stable")
+
+    def named(group: int, k: int) -> str:
+        share = wording.failed_share(best, (group, measure, k))
+        return source.methods[k] + (f" ({wording.percent(share)} failed)" if share else "")
+
     for group in range(groups.size):
         chosen, ranked = best["best"][group, measure], best["ranked"][group, measure]
-        names = ", ".join(source.methods[k] for k in order[group] if chosen[k])
+        names = ", ".join(named(group, k) for k in order[group] if chosen[k])
         empty = "pending" if best["pending"][group, measure].any() else "none"
-        others = ", ".join(name for name, x in zip(source.methods, ranked) if not x)
+        others = ", ".join(named(group, k) for k in range(len(ranked)) if not ranked[k])
         rows.append([*map(wording.level, groups.labels_of(group).values()), names or empty, others])
     header = [*groups.by, "best set", "not ranked"]
     if not any(row[-1] for row in rows):
         header, rows = header[:-1], [row[:-1] for row in rows]
     title = f"Best set for {source.measures[measure].name}{averaged_over(best)}"
-    return Table(title, header, rows, [_BEST_SET_NOTE], len(groups.by))
+    notes = [f"The best set holds {rankings.best_set_rule(source)}. The best comes first."]
+    notes += rankings.unranked_notes(best, best, [measure])
+    return Table(title, header, rows, notes, len(groups.by))

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from discrimlab.pipeline.analysis.estimates import Estimates
-from discrimlab.workflows.layouts.wording import Place, cell_name, level, methods_without, span
+from discrimlab.workflows.layouts.wording import (
+    Place,
+    cell_name,
+    level,
+    methods_without,
+    span,
+    too_few,
+)
 from discrimlab.workflows.tables import Entry, Table
 
 METHOD, TERM = "method", "term"
@@ -31,8 +38,12 @@ class Pivot:
         methods: Sequence[int] | None = None,
         used: bool = True,
         truth: bool = False,
+        last: tuple[str, Callable[[list[Place]], str]] | None = None,
     ) -> Table:
-        """`measures` are one measure, or the terms of one, which then label the rows too."""
+        """`measures` are one measure, or the terms of one, which then label the rows too.
+
+        `last` is the heading of a further column, and what it says of a row's places.
+        """
         source, groups = estimates.source, estimates.groups
         rows = [*self.rows, *[TERM] * (source.measures[measures[0]].term is not None)]
         labels = source.factors | {METHOD: source.methods, TERM: [x.name for x in source.measures]}
@@ -50,16 +61,21 @@ class Pivot:
             return ", ".join(method + [cell_name(named)] * bool(named)) or "value"
 
         columns, lines = sorted({column for row in body.values() for column in row}), []
-        lacking = methods_without(estimates, measures)
+        has_figures = ~too_few(estimates)
+        has_figures[..., methods_without(estimates, measures)] = False
         for row, places in sorted(body.items()):
             line: list[Any] = [level(labels[name][i]) for name, i in zip(rows, row)]
             line += [_truth(estimates, places.values())] if truth else []
             line += [entry(places[x]) if x in places else Entry("-", number=True) for x in columns]
             if used:
-                counts = [estimates["used"][x] for x in places.values() if x[2] not in lacking]
+                counts = [estimates["used"][x] for x in places.values() if has_figures[x]]
                 line.append(Entry(span(counts or [0]), number=True, flush=True))
+            if last:
+                line.append(last[1](list(places.values())))
             lines.append(line)
         header = [*rows, *["true"] * truth, *map(heading, columns), *["fits used"] * used]
+        if last:
+            header.append(last[0])
         return Table(title, header, lines, stub=len(rows))
 
 

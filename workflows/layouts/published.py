@@ -21,7 +21,9 @@ def own_columns(source: Source, verdicts: pd.DataFrame) -> pd.DataFrame:
 def verdict_sentences(source: Source, verdicts: pd.DataFrame) -> list[str]:
     found = own_columns(source, verdicts)["verdict"]
     agree, judged = int((found == AGREES).sum()), int(found.isin([AGREES, DIFFERS]).sum())
-    sentences = [f"{agree:,} of {wording.counted(judged, 'published figure')} agree with this run."]
+    sentences = [
+        f"This run agrees with {agree:,} of {wording.counted(judged, 'published figure')}."
+    ]
     if judged < len(found):
         sentences.append(f"It has no value for {len(found) - judged:,} more.")
     size = read_published(source.file).replicates

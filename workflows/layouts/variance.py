@@ -9,8 +9,21 @@ from discrimlab.workflows.layouts.wording import HEAVY
 from discrimlab.workflows.tables import Entry, Table, estimate
 
 _FORMS = {"df": "d", "ss": ".4g", "ms": ".4g", "F": ".2f", "p": ".3f"}
-_FORMS |= {"eta2": ".4f", "partial_eta2": ".3f", "lsd": ".2g"}
+_FORMS |= {"eta2": ".4f", "partial_eta2": ".3f", "lsd": ".2g", "epsilon": ".2f", "error_df": "d"}
 _HEADINGS = {"ss": "SS", "ms": "MS", "partial_eta2": "partial eta2", "lsd": "LSD"}
+_HEADINGS |= {"error_df": "error df"}
+_TEST_NOTES = {
+    "corrected": (
+        "Both degrees of freedom of a test with the method are multiplied by Greenhouse and "
+        "Geisser's epsilon. LSD is the least significant difference (5%) between two methods at "
+        "one level of the effect. Each pair of methods has its own, and the largest is shown."
+    ),
+    "pooled": (
+        "LSD is the least significant difference (5%) between two methods at one level of the "
+        "effect. The pooled test was asked for. It assumes sphericity, without which its p-values "
+        "with the method can be far too small; `discrimlab anova --test corrected` does not."
+    ),
+}
 
 
 def response(result: Anova) -> str:
@@ -52,6 +65,8 @@ def _checks(result: Anova) -> list[str]:
             f"Residuals: skewness {found['skewness']:z.2f}{tests['skewness']}, "
             f"excess kurtosis {found['kurtosis']:z.2f}{tests['kurtosis']}."
         )
+    if result.is_on_common_replicates:
+        notes.append("Figures are on the replicates in which every method has a value.")
     if result.heavy_tail:
         notes.append(f"{HEAVY} The measure has a heavy tail, so these figures are unstable.")
     return notes
@@ -61,25 +76,32 @@ def anova_tables(result: Anova) -> list[Table]:
     note = (
         "The whole-plot error is the interaction of all factors, and tests the effects above it. "
         "The subplot error is that with the method too, and tests the rest. eta2 is an effect's "
-        "share of the total SS. LSD is the least significant difference (5%) between two methods "
-        "at one level of the effect."
+        f"share of the total SS. {_TEST_NOTES[result.test]}"
     )
     title = f"Split-plot ANOVA of the {response(result)}"
-    effects = result.table.drop(columns="stratum")
+    is_pooled = result.test == "pooled"
+    effects = result.table.drop(columns=["stratum", "epsilon"] if is_pooled else "stratum")
     errors = result.table["stratum"].str.replace(" ", "-") + " error"
     effects["effect"] = effects["effect"].mask(effects["effect"].str.endswith("(error)"), errors)
     tables = [_table(title, effects, [note, *_checks(result)])]
     if len(result.contrasts):
         title = f"Contrasts of methods, within each effect, in the {response(result)}"
-        tables.append(_table(title, result.contrasts, [], stub=2))
+        if is_pooled:
+            contrasts = result.contrasts.drop(columns=["error_df", "epsilon"])
+            note = "Each is tested against the pooled subplot error."
+        else:
+            contrasts = result.contrasts
+            note = "Each is tested against its own part of the subplot error."
+        tables.append(_table(title, contrasts, [note], stub=2))
     mark = HEAVY * result.heavy_tail
     rows = [
         [row.method, estimate(row.mean, row.mcse, mark=mark), int(row.failed), row.group]
         for row in result.means.itertuples()
     ]
+    lsd = f"the LSD, {result.lsd:.2g}" if is_pooled else "the LSD of that pair"
     note = (
-        f"Methods that share a letter differ by less than the LSD, {result.lsd:.2g}, which rests "
-        "on variation among cells. Monte Carlo errors are in parentheses."
+        f"Methods that share a letter differ by less than {lsd}, which rests on variation among "
+        "cells. Monte Carlo errors are in parentheses."
     )
     header = ["method", "mean", "failed", "group"]
     return [*tables, Table(f"Methods by the {response(result)}", header, rows, [note])]

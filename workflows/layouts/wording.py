@@ -5,16 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from discrimlab.pipeline.analysis.estimates import Estimates, error_name, status_column
+from discrimlab.pipeline.analysis.estimates import (
+    FEW,
+    Estimates,
+    error_name,
+    status_column,
+    tail_name,
+)
 from discrimlab.pipeline.analysis.options import DROP_FIT, DROP_REPLICATE, REPLACE
 from discrimlab.pipeline.analysis.selection import Measure
-from discrimlab.pipeline.analysis.source import Source
+from discrimlab.pipeline.analysis.source import Array, Source
 from discrimlab.workflows.tables import Entry, estimate
 
 HEAVY, REVERSED = "\N{DAGGER}", "\N{DOUBLE DAGGER}"
 HEAVY_NOTE = f"{HEAVY} Heavy tail: a few replicates decide this figure, and its error is unusable."
 _HURT_BY_A_TAIL = {"mean", "sd", "difference", "bias", "relative_bias", "empirical_se", "mse"}
-_HURT_BY_A_TAIL |= {"relative_precision", "model_se", "model_se_error"}
+_HURT_BY_A_TAIL |= {"relative_precision", "model_se", "model_se_error", "rmsd"}
+COMMON_NOTE = "Common replicates are those in which all the methods compared have a value."
 
 Place = tuple[int, int, int]
 """A group, a measure and a method."""
@@ -28,6 +35,31 @@ def listed(items: Sequence[str], most: int = 8, separator: str = ", ") -> str:
     shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else list(items)
     last = " and " if separator == ", " else f"{separator}and "
     return last.join(filter(None, [separator.join(shown[:-1]), *shown[-1:]]))
+
+
+def names_of(source: Source, chosen: Any, most: int = 8) -> str:
+    return listed([name for name, is_chosen in zip(source.methods, chosen) if is_chosen], most)
+
+
+def percent(share: float) -> str:
+    """
+    >>> percent(0.20202), percent(0.00004), percent(0.99996), percent(1)
+    ('20.2%', '0.004%', 'over 99.9%', '100%')
+    """
+    if 0.9995 <= share < 1:
+        return "over 99.9%"
+    return np.format_float_positional(100 * share, 3, fractional=False, trim="-") + "%"
+
+
+def failed_share(estimates: Estimates, place: Place) -> float:
+    return float(estimates["failed"][place] / max(estimates["done"][place], 1))
+
+
+def failed_entry(estimates: Estimates, place: Place) -> Entry:
+    """A method's count of failed fits, with their share if there are any."""
+    count = int(estimates["failed"][place])
+    text = f"{count:,} ({percent(failed_share(estimates, place))})" if count else "0"
+    return Entry(text, number=True, flush=True)
 
 
 def counted(count: int, noun: str) -> str:
@@ -54,7 +86,12 @@ def cell_name(labels: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} = {level(label)}" for name, label in labels.items()) or "all cells"
 
 
-def direction(measure: Measure) -> str:
+def direction(measure: Measure, statistic: str | None = None) -> str:
+    """For a title. The default statistic is the one that ranks the methods."""
+    if measure.aim.target is not None and statistic in ("mean", "median"):
+        return f"; the target is {measure.aim.target:zg}"
+    if statistic not in (None, measure.ranked_by):
+        return ""
     return {1: "; lower is better", -1: "; higher is better", 0: ""}[measure.sign]
 
 
@@ -79,11 +116,15 @@ def figure(estimates: Estimates, statistic: str, place: Place, bold: bool = Fals
     """A statistic with its error, or why there is none."""
     value, error = (float(estimates[x][place]) for x in (statistic, error_name(statistic)))
     if np.isnan(value):
-        return Entry(
-            "pending" if _is_awaited(estimates, place) else "none", number=True, flush=True
-        )
-    heavy = statistic in _HURT_BY_A_TAIL and estimates["heavy_tail"][place]
+        reason = "pending" if _is_awaited(estimates, place) else "none"
+        return Entry("few" if too_few(estimates)[place] else reason, number=True, flush=True)
+    heavy = statistic in _HURT_BY_A_TAIL and estimates[tail_name(statistic)][place]
     return estimate(value, error, bold, HEAVY * bool(heavy))
+
+
+def too_few(estimates: Estimates) -> Array:
+    """Where a method is left out of the common replicates, for having too few values."""
+    return estimates.values.get("too_few", np.broadcast_to(False, estimates["used"].shape))
 
 
 def _is_awaited(estimates: Estimates, place: Place) -> bool:
@@ -100,6 +141,7 @@ def _is_awaited(estimates: Estimates, place: Place) -> bool:
 def methods_without(estimates: Estimates, measures: Sequence[int]) -> list[int]:
     """The methods for which a variable is not defined: they have fits, but never a value."""
     used, undefined = (estimates[x][:, measures].any(axis=(0, 1)) for x in ("used", "undefined"))
+    used |= estimates.values.get("unshared", estimates["used"])[:, measures].any(axis=(0, 1))
     return list(np.flatnonzero(undefined & ~used).tolist())
 
 
@@ -122,6 +164,9 @@ def gap_notes(estimates: Estimates, measures: Sequence[int], statistic: str = "m
         notes.append(
             f"{variable} is not defined for {listed([source.methods[k] for k in lacking])}."
         )
+    if (missing & too_few(estimates)[:, measures]).any():
+        missing &= ~too_few(estimates)[:, measures]
+        notes.append(f"few: under {FEW} values{in_a_cell}, too few to compare with other methods.")
     if any(not _is_awaited(estimates, (g, measures[j], k)) for g, j, k in np.argwhere(missing)):
         notes.append(f"none: no fit is left{in_a_cell}, or the figure is not defined.")
     if (np.isfinite(values) & np.isnan(errors)).any():

@@ -10,15 +10,15 @@ from typing import Any
 import discrimlab
 from discrimlab.pipeline.analysis.comparison import LEVEL
 from discrimlab.pipeline.analysis.options import read_published
-from discrimlab.pipeline.analysis.pairs import BEST_SET_LEVEL
 from discrimlab.pipeline.analysis.source import Source
+from discrimlab.pipeline.data.population import FromData
 from discrimlab.pipeline.measures import MEASURES
 from discrimlab.pipeline.methods import METHODS
 from discrimlab.pipeline.populations import POPULATIONS
 from discrimlab.pipeline.store.manifest import read_manifest
 from discrimlab.workflows.figures.panels import spoken
 from discrimlab.workflows.figures.style import shortened
-from discrimlab.workflows.layouts import wording
+from discrimlab.workflows.layouts import rankings, wording
 from discrimlab.workflows.layouts.wording import counted, listed
 
 _MOST_LISTED = 30
@@ -87,8 +87,9 @@ def _defined(name: str, definition: Mapping[str, Any], known: Mapping[str, type]
 
 def _data(source: Source) -> Iterator[str]:
     population = source.file["population"]
-    if (kind := population.get("kind")) in POPULATIONS:
-        yield f"Training sets came from the population “{kind}”: {_meaning(kind, POPULATIONS)}."
+    known = POPULATIONS | {FromData.use: FromData}
+    if (kind := population.get("kind")) in known:
+        yield f"Training sets came from the population “{kind}”: {_meaning(kind, known)}."
     elif kind:
         yield f"Training sets were drawn by the function {kind}."
     if settings := _settings(population):
@@ -158,10 +159,8 @@ def _analysis(source: Source) -> Iterator[str]:
             f"{LEVEL:.0%} intervals that hold for all methods together (Šidák's bound)."
         )
     if len(source.methods) > 1 and any(measure.sign for measure in source.measures):
-        yield (
-            "The best set holds the methods that Hotelling's simultaneous test does not show to be "
-            f"worse than the best, at the {1 - BEST_SET_LEVEL:.0%} level."
-        )
+        yield f"The best set holds {rankings.best_set_rule(source)}."
+        yield "Its tests use Hotelling's simultaneous bound."
 
 
 def _computing(source: Source) -> Iterator[str]:

@@ -8,8 +8,12 @@ import numpy as np
 import pandas as pd
 
 from discrimlab.pipeline.analysis.comparison import Comparison
-from discrimlab.pipeline.analysis.estimates import Estimates, Groups, means
-from discrimlab.pipeline.analysis.policies import failures_differ
+from discrimlab.pipeline.analysis.estimates import Estimates, Groups, describe, means, tail_name
+from discrimlab.pipeline.analysis.policies import (
+    on_common_replicates,
+    samples_differ,
+    under_another_policy,
+)
 from discrimlab.pipeline.analysis.published import judge
 from discrimlab.pipeline.analysis.selection import pick_one
 from discrimlab.pipeline.analysis.source import Array, Source
@@ -28,22 +32,33 @@ class Evidence:
     def __init__(self, source: Source, baseline: str | None = None) -> None:
         self.source = source
         self.baseline = pick_one("method", baseline, source.methods)
-        self.cells = estimate_cells(source, baseline)
+        self.own = estimate_cells(source, baseline)
+        """The figures on each method's own fits, which are what a paper would have printed."""
+        self.cells = on_common_replicates(self.own, lambda x: estimate_cells(x, baseline))
+        """The figures on common replicates. Only these are set against each other."""
         self.grand = self.cells.by([])
         self.varied = [name for name, levels in source.factors.items() if len(levels) > 1]
         self._layouts: dict[tuple[str, ...], SummaryLayout] = {}
-        self._comparisons: dict[tuple[int, int], Comparison] = {}
+        self._comparisons: dict[tuple[int, int, bool], Comparison] = {}
+        self._alternatives: dict[int, Estimates] = {}
 
-    @cached_property
-    def common(self) -> Estimates | None:
-        """The cells' means on common replicates, if the methods' own replicates differ."""
-        return means(self.source.common()) if failures_differ(self.source) else None
+    def is_narrowed(self, measure: int) -> bool:
+        """Whether the common replicates leave out some of a method's own fits."""
+        return samples_differ(self.cells, self.own, [measure])
+
+    def under_another_policy(self, view: View) -> Estimates:
+        """Of that measure alone, which therefore has the place 0 in it."""
+        if view.measure not in self._alternatives:
+            estimate = describe if view.statistic == "median" else means
+            own = self.own.only(view.measure)
+            self._alternatives[view.measure] = under_another_policy(own, estimate)
+        return self._alternatives[view.measure]
 
     def layout(self, factors: Sequence[str]) -> SummaryLayout:
         """Averages over the other factors, with their best sets."""
-        key = tuple(factors)
+        key, baseline = tuple(factors), self.source.methods[self.baseline]
         if key not in self._layouts:
-            self._layouts[key] = SummaryLayout(self.cells, Pivot(key), self.common)
+            self._layouts[key] = SummaryLayout(self.own, Pivot(key), self.cells, baseline)
         return self._layouts[key]
 
     def margin(self, factors: Sequence[str], cells: Estimates | None = None) -> Estimates:
@@ -64,14 +79,21 @@ class Evidence:
         filled = (self.cells["used"][:, measure] > 0).any(axis=1).sum()
         return bool(filled < math.prod(self.source.shape))
 
-    def comparison(self, measure: int, baseline: int) -> Comparison:
-        """Of that measure alone, which therefore has the place 0 in it."""
-        if (measure, baseline) not in self._comparisons:
-            source = self.source.only(self.source.measures[measure].name)
-            values = {name: x[:, [measure]] for name, x in self.cells.values.items()}
-            cells = Estimates(source, self.cells.groups, values)
-            self._comparisons[measure, baseline] = Comparison(cells, source.methods[baseline])
-        return self._comparisons[measure, baseline]
+    def comparison(self, view: View, baseline: int) -> Comparison:
+        """Of that measure alone. Where medians are shown, it pairs the logs, if there are any."""
+
+        def compared(log: bool) -> Comparison:
+            key = view.measure, baseline, log
+            if key not in self._comparisons:
+                name = self.source.methods[baseline]
+                self._comparisons[key] = Comparison(self.own.only(view.measure), name, log)
+            return self._comparisons[key]
+
+        has_logs = np.isfinite(self.own["mean_log"]) | (self.own["used"] == 0)
+        is_robust = (
+            view.statistic == "median" and self.source.measures[view.measure].aim.target is None
+        )
+        return compared(is_robust and bool(has_logs[:, view.measure].all()))
 
     @cached_property
     def verdicts(self) -> pd.DataFrame | None:
@@ -88,15 +110,15 @@ class Evidence:
         if len(everyone) <= MOST_METHODS:  # so that a report on fewer keeps their colours
             return {k: pens_for(everyone)[everyone.index(x)] for k, x in enumerate(methods)}
         j = next((j for j, measure in enumerate(self.source.measures) if measure.sign), 0)
-        loss = np.nan_to_num(self.source.measures[j].sign * self.cells["mean"][:, j], nan=np.inf)
+        loss = np.nan_to_num(self.cells.loss[:, j], nan=np.inf)
         ranks = loss.argsort(axis=1, kind="stable").argsort(axis=1)
         order = np.lexsort([ranks.mean(axis=0), -(ranks == 0).sum(axis=0)]).tolist()
         kept = sorted(list(dict.fromkeys([self.baseline, *order]))[:MOST_METHODS])
         return dict(zip(kept, pens_for([methods[k] for k in kept])))
 
-    def view(self, measure: int, statistic: str | None = None) -> View:
+    def view(self, measure: int, statistic: str | None = None, own: bool = False) -> View:
         """By default the mean, or a coefficient's bias, or under a heavy tail the median."""
-        cells, about = self.cells, self.source.measures[measure]
+        cells, about = self.own if own else self.cells, self.source.measures[measure]
         if statistic is None:
             has_truth = np.isfinite(self.source.truth[:, measure]).any()
             terms = [j for j, x in enumerate(self.source.measures) if x.variable == about.variable]
@@ -111,7 +133,13 @@ class Evidence:
         return View(measure, about.name, statistic, pens, bool(is_wide and finite.max() > 1))
 
     def is_heavy(self, measure: int) -> bool:
-        return bool(self.cells["heavy_tail"][:, measure].any())
+        return bool(self.heavy_cells(measure).any())
+
+    def heavy_cells(self, measure: int, statistic: str = "mean") -> Array:
+        """(cell, method): whether it has a heavy tail, on its own fits or on common replicates."""
+        return np.asarray(
+            (self.own[tail_name(statistic)] | self.cells[tail_name(statistic)])[:, measure]
+        )
 
     @cached_property
     def views(self) -> list[View]:
@@ -123,13 +151,21 @@ class Evidence:
         for j, measure in enumerate(self.source.measures):
             if (measure.term or 0) >= MOST_TERMS and len(self.source.measures) > MOST_TERMS:
                 continue
+            if measure.ranked_by == "rmsd":
+                yield self.view(j, "rmsd")
             if not (measure.use == "standard_errors" and "coefficients" in uses):
                 yield self.view(j)
 
     @cached_property
     def ranked(self) -> list[View]:
         """The first few views in which one method can be better than another."""
-        signed = [x for x in self.views if self.source.measures[x.measure].sign]
+        measures = self.source.measures
+        signed = [
+            view
+            for view in self.views
+            if measures[view.measure].sign
+            and (view.statistic == "rmsd") == (measures[view.measure].ranked_by == "rmsd")
+        ]
         return signed[:MOST_RANKED] if len(self.source.methods) > 1 else []
 
     @cached_property

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from discrimlab.pipeline.analysis.estimates import Estimates
-from discrimlab.pipeline.analysis.policies import ranking_changes
+from discrimlab.pipeline.analysis.policies import samples_differ
 from discrimlab.workflows.figures.interactions import by_each_factor
 from discrimlab.workflows.figures.panels import View, spoken
 from discrimlab.workflows.figures.style import Chart, Pen, shortened
-from discrimlab.workflows.layouts import wording
+from discrimlab.workflows.layouts import rankings, wording
 from discrimlab.workflows.report.blocks import Block, Folded, Paragraph
 from discrimlab.workflows.report.evidence import Evidence
 from discrimlab.workflows.report.performance import MOST_ROWS
-from discrimlab.workflows.tables import Table
+from discrimlab.workflows.tables import Entry, Table
 
 _MOST_OPEN_ROWS = 8
 
@@ -25,9 +25,8 @@ def failures(evidence: Evidence) -> Iterator[Block]:
         text = "Failed fits against each factor, for the methods that have any."
         margins = [evidence.margin([name], _shares(evidence)) for name in evidence.varied]
         yield Chart("failures", by_each_factor(margins, view), text)
-    if evidence.common is not None:
-        for view in evidence.ranked or [x for x in evidence.views if len(x.pens) > 1][:3]:
-            yield from _on_common_replicates(evidence, evidence.common, view)
+    for view in evidence.ranked or [x for x in evidence.views if len(x.pens) > 1][:3]:
+        yield from _under_two_policies(evidence, view)
     tables = [x for x in evidence.layout(evidence.kept(MOST_ROWS)).failures() if x.header]
     if tables and (evidence.varied or len(tables) > 1):
         yield Folded("Failed fits and missing values, by cell", tables)
@@ -72,39 +71,51 @@ def _shares(evidence: Evidence) -> Estimates:
     )
 
 
-def _on_common_replicates(evidence: Evidence, common: Estimates, view: View) -> Iterator[Block]:
-    source, j = evidence.source, view.measure
-    both, rows = (evidence.grand, common.by([])), []
+def _under_two_policies(evidence: Evidence, view: View) -> Iterator[Block]:
+    """A view's figures on common replicates, beside those that another policy gives."""
+    source, sample = evidence.source, rankings.other_sample(evidence.source)
+    common, other = evidence.cells.only(view.measure), evidence.under_another_policy(view)
+    if not samples_differ(common, other, [0]):
+        return
+    view = view if view.statistic in other.values else view._replace(statistic="mean")
+    both, rows = (common.by([]), other.by([])), []
     for k, name in enumerate(source.methods):
-        pairs = [(wording.figure(x, "mean", (0, j, k)), int(x["used"][0, j, k])) for x in both]
+        pairs = [
+            (wording.figure(x, view.statistic, (0, 0, k)), int(x["used"][0, 0, k])) for x in both
+        ]
         rows.append([name, *pairs[0], *pairs[1]])
-    header = ["method", "on its own replicates", "fits used", "on common replicates", "fits used"]
-    notes = list(dict.fromkeys(note for x in both for note in wording.gap_notes(x, [j])))
-    notes += [wording.HEAVY_NOTE] * any(x["heavy_tail"][0, j].any() for x in both)
-    yield Table(f"Mean {spoken(view.name)} on own and on common replicates", header, rows, notes)
-    if source.measures[j].sign:
-        yield _changes_of_ranking(evidence, common, view)
+    header = ["method", "on common replicates", "fits used", f"on {sample}", "fits used"]
+    notes = list(dict.fromkeys(y for x in both for y in wording.gap_notes(x, [0], view.statistic)))
+    if any(wording.HEAVY in x.mark for row in rows for x in row if isinstance(x, Entry)):
+        notes.append(wording.HEAVY_NOTE)
+    yield Table(f"The {view.label} on common replicates and on {sample}", header, rows, notes)
+    if view in evidence.ranked:
+        yield Paragraph(rankings.policy_effect(common, other, view.statistic, view.label))
+        if evidence.varied:
+            yield from _changes_of_ranking(evidence, common, other, view)
 
 
-def _changes_of_ranking(evidence: Evidence, common: Estimates, view: View) -> Block:
-    source, j = evidence.source, view.measure
-    changed = np.flatnonzero(ranking_changes(evidence.cells, common)[:, j]).tolist()
-    if not changed:
-        return Paragraph("In no cell does the ranking change on the common replicates.")
+def _changes_of_ranking(
+    evidence: Evidence, common: Estimates, other: Estimates, view: View
+) -> Iterator[Block]:
+    source = common.source
+    changed = np.flatnonzero(rankings.swaps(common, other, view.statistic, None).any(axis=1))
+    if not len(changed):
+        return
 
     def ranking(cells: Estimates, cell: int) -> str:
-        loss = source.measures[j].sign * cells["mean"][cell, j]
+        loss = source.measures[0].sign * cells[view.statistic][cell, 0]
         return ", ".join(source.methods[k] for k in np.argsort(loss) if np.isfinite(loss[k]))
 
     rows = [
         [wording.level(common.groups.labels[name][cell]) for name in evidence.varied]
-        + [ranking(evidence.cells, cell), ranking(common, cell)]
+        + [ranking(common, cell), ranking(other, cell)]
         for cell in changed[:MOST_ROWS]
     ]
-    where = f" in {wording.counted(len(changed), 'cell')}" * bool(evidence.varied)
-    title = f"The ranking by mean {spoken(view.name)} depends on the policy{where}"
-    header = [*evidence.varied, "on own replicates", "on common replicates"]
+    title = f"The cells whose ranking by {view.label} depends on the policy"
+    header = [*evidence.varied, "on common replicates", f"on {rankings.other_sample(source)}"]
     notes = ["Best first. A change of place may be within Monte Carlo error."]
-    notes += [f"The first {MOST_ROWS} cells are listed."] * (len(changed) > MOST_ROWS)
+    if len(changed) > MOST_ROWS:
+        notes.append(f"The first {MOST_ROWS} cells are listed.")
     table = Table(title, header, rows, notes)
-    return table if len(rows) <= _MOST_OPEN_ROWS else Folded(title, [table])
+    yield table if len(rows) <= _MOST_OPEN_ROWS else Folded(title, [table])

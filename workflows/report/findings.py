@@ -1,18 +1,19 @@
 """The findings, computed from a run's figures."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from discrimlab.pipeline.analysis.comparison import LEVEL, Comparison
 from discrimlab.pipeline.analysis.estimates import Estimates, error_name
-from discrimlab.pipeline.analysis.policies import ranking_changes
+from discrimlab.pipeline.analysis.moments import ROUNDING
 from discrimlab.pipeline.analysis.source import Array
 from discrimlab.workflows.figures.panels import View, spoken
 from discrimlab.workflows.figures.style import NEUTRAL
-from discrimlab.workflows.layouts import wording
+from discrimlab.workflows.layouts import rankings, wording
 from discrimlab.workflows.layouts.published import own_columns, verdict_sentences
-from discrimlab.workflows.layouts.wording import counted, listed
+from discrimlab.workflows.layouts.wording import counted, listed, names_of, percent
 from discrimlab.workflows.report.evidence import Evidence
 from discrimlab.workflows.tables import estimate
 
@@ -22,6 +23,7 @@ from discrimlab.workflows.tables import estimate
 _SHARE_OF_BEST, _ERRORS, _TIMES_ELSEWHERE = 0.5, 4, 4
 _MOST_BREAKDOWNS = 3
 _MOST_TERMS = 3
+_MOST_RIVALS = 3
 
 
 def findings(evidence: Evidence) -> list[str]:
@@ -34,7 +36,7 @@ def findings(evidence: Evidence) -> list[str]:
         matters += [_ranking(evidence, view) for view in others]
     else:
         matters += [_figures(evidence, view) for view in evidence.views[:_MOST_TERMS]]
-    matters += [_failures(evidence), _published(evidence)]
+    matters += [_failures(evidence), _policy_effects(evidence), _published(evidence)]
     return [text for sentences in matters if (text := " ".join(sentences))]
 
 
@@ -59,80 +61,109 @@ def _progress(evidence: Evidence) -> Iterator[str]:
             yield (f"Averages leave out {counted(untouched, 'cell')} with no fit yet.")
 
 
-def _heavy_tail(evidence: Evidence, view: View) -> str:
-    flags = evidence.grand["heavy_tail"][0, view.measure]
-    names = listed([name for name, is_heavy in zip(evidence.source.methods, flags) if is_heavy])
-    return f"For {names}, a heavy tail makes the mean and SD of {spoken(view.name)} unreliable."
+def _heavy_tail(evidence: Evidence, view: View) -> Iterator[str]:
+    marked = evidence.heavy_cells(view.measure, view.statistic)
+    if marked.any():
+        cells = int(marked.any(axis=1).sum())
+        where = f" in {counted(cells, 'cell')}" if len(marked) > 1 else ""
+        what = view.label if view.statistic == "rmsd" else f"mean and SD of {spoken(view.name)}"
+        names = names_of(evidence.source, marked.any(axis=0))
+        yield f"A heavy tail makes the {what} unreliable for {names}{where}."
 
 
 def _ranking(evidence: Evidence, view: View) -> Iterator[str]:
     source, grand, j = evidence.source, evidence.grand, view.measure
-    order = _order(evidence, view)
-    if evidence.is_heavy(j):
-        yield f"{_heavy_tail(evidence, view)} So medians are compared."
-    if order:
+    if view.statistic == "median":
+        yield from _heavy_tail(evidence, view)
+        yield "So medians are compared."
+    if order := _order(evidence, view):
+        values = grand[view.statistic][0, j]
+        tied = [k for k in order if abs(values[k] - values[order[0]]) <= ROUNDING * abs(values[k])]
+        figures = {k: _quoted(grand, view.statistic, (0, j, k)) for k in order}
+        rest = [f"{source.methods[k]} at {figures[k]}" for k in order if k not in tied]
         cells = int((evidence.cells["used"][:, j] > 0).any(axis=1).sum())
-        figures = [_quoted(grand, view.statistic, (0, j, k)) for k in order]
-        rest = [f"{source.methods[k]} at {x}" for k, x in zip(order[1:], figures[1:])]
+        over = f"averaged over {cells:,} cells" if cells > 1 else ""
+        on = "on the replicates that the methods have in common" if evidence.is_narrowed(j) else ""
+        opening = listed([x for x in (over, on) if x]).capitalize()
         yield (
-            f"Averaged over {cells:,} cells, " * (cells > 1)
-            + f"{source.methods[order[0]]} has the "
+            (f"{opening}, " if opening else "")
+            + listed([source.methods[k] for k in tied])
+            + (" share the " if len(tied) > 1 else " has the ")
             + ("lowest" if source.measures[j].sign > 0 else "highest")
-            + f" {view.label}, {figures[0]}"
-            + f", followed by {listed(rest, most=5)}" * bool(rest)
-            + "."
+            + f" {view.label}, {figures[order[0]]}"
+            + (f", followed by {listed(rest, most=5)}." if rest else ".")
         )
+        for k in tied:
+            yield from _failures_of(grand, (0, j, k))
     if missing := [name for k, name in enumerate(source.methods) if k not in order]:
-        yield f"A cell with no value leaves {listed(missing)} without an overall {view.label}."
+        where = " in some cell" if len(source.asked) > 1 else ""
+        yield f"There are too few values{where} to rank {listed(missing)} by {view.label}."
+    if view.statistic == "rmsd":
+        yield from rankings.target_sentences(evidence.own, j)
+        yield from _heavy_tail(evidence, view)
+
+
+def _failures_of(estimates: Estimates, place: wording.Place) -> Iterator[str]:
+    if share := wording.failed_share(estimates, place):
+        yield f"{estimates.source.methods[place[2]]} failed in {percent(share)} of its fits."
 
 
 def _margins(evidence: Evidence, view: View) -> Iterator[str]:
-    """The leader against the runner-up and the baseline, and its share of the best sets."""
+    """The leader against its rivals, and each method's share of the best sets."""
     source, order = evidence.source, _order(evidence, view)
-    if len(order) < 2:
-        return
-    comparison = evidence.comparison(view.measure, order[0])
-    for rival in dict.fromkeys([order[1], evidence.baseline]):
-        if rival in order[1:]:
-            yield from _margin(comparison, rival)
-    if len(source.asked) > 1:
-        best = evidence.layout(evidence.varied).shown["best"][:, view.measure]
+    if order:
+        comparison = evidence.comparison(view, order[0])
+        unranked = [k for k in range(len(source.methods)) if k not in order]
+        rivals = [k for k in [*order[1:2], evidence.baseline, *unranked] if k != order[0]]
+        for rival in list(dict.fromkeys(rivals))[:_MOST_RIVALS]:
+            yield from _margin(comparison, rival, view)
+    sets = evidence.layout(evidence.varied).shown
+    best = sets["best"][:, view.measure]
+    if len(source.asked) > 1 and best.any():
         counts = [(int(best[:, k].sum()), name) for k, name in enumerate(source.methods)]
         (most, name), *rest = sorted(counts, key=lambda item: -item[0])
-        others = [f"{x} in {count:,}" for count, x in rest if count]
-        cells, more = int(best.any(axis=1).sum()), f", {listed(others[:4])}" * bool(others)
-        yield f"{name} is in the best set in {most:,} of {counted(cells, 'cell')}{more}."
+        others = listed([f"{x} in {count:,}" for count, x in rest if count][:4])
+        by = "By the mean, " if view.statistic == "median" else ""
+        cells = counted(int(best.any(axis=1).sum()), "cell")
+        yield f"{by}{name} is in the best set in {most:,} of {cells}{others and f', {others}'}."
+        yield from rankings.failures_of_the_best(sets, view.measure)
 
 
-def _margin(comparison: Comparison, rival: int) -> Iterator[str]:
+def _margin(comparison: Comparison, rival: int, view: View) -> Iterator[str]:
     source, gaps, place = comparison.source, comparison.by([]), (0, 0, rival)
     leader, other = source.methods[comparison.baseline], source.methods[rival]
     verdict, sign = gaps["verdict"][place], source.measures[0].sign
     if verdict == "same":
-        yield f"{leader} and {other} give the same results."
-    elif verdict == "heavy tail" and np.isfinite(gaps["log_ratio"][place]):
-        ratio = np.exp(gaps["log_ratio"][place])
-        times = estimate(ratio, ratio * gaps["log_ratio_mcse"][place])
-        yield f"Paired, the geometric mean of {other} is {times} times that of {leader}."
+        yield f"{leader} and {other} give the same {spoken(view.name)} wherever both have one."
     if verdict not in ("better", "worse", "unclear") or np.isnan(gaps["low"][place]):
         return
-    value, error = sign * float(gaps["difference"][place]), float(gaps["mcse"][place])
-    ends = sorted(sign * float(gaps[end][place]) for end in ("low", "high"))
-    interval = f"{LEVEL:.0%} interval " + " to ".join(estimate(end, error).text for end in ends)
+    error = float(gaps["mcse"][place])
+    lead, *ends = (sign * float(gaps[name][place]) for name in ("difference", "low", "high"))
+    # The leader by the median, or on the replicates of all, may trail on the replicates of a pair.
+    ahead, behind = (leader, other) if lead >= 0 else (other, leader)
+    low, high = sorted(end if lead >= 0 else -end for end in ends)
+    size, start, end = (estimate(x, error).text for x in (abs(lead), low, high))
+    margin = f"by {size} in {_paired_in(comparison, view)} ({LEVEL:.0%} interval {start} to {end})"
     if verdict == "unclear":
-        lead = f"{estimate(value, error).text} ({interval})"
-        yield f"The lead of {leader} over {other}, {lead}, could be Monte Carlo error."
-    elif verdict == "worse":
-        yield f"{leader} beats {other} by {estimate(value, error).text} ({interval}, paired)."
+        yield f"Paired, {ahead} leads {behind} {margin}, which could be Monte Carlo error."
     else:
-        yield f"Yet where both have a fit, {other} beats {leader} by {estimate(-value, error)}."
+        yield f"Paired, {'however, ' if lead < 0 else ''}{ahead} beats {behind} {margin}."
+    if lead < 0:
+        yield from _failures_of(gaps, place)
     if len(source.asked) > 1:
         yield _tally(comparison.by(None), leader, rival)
 
 
+def _paired_in(comparison: Comparison, view: View) -> str:
+    """The figure whose differences a comparison holds."""
+    statistic = "mean_log" if comparison.log else comparison.source.measures[0].ranked_by
+    return view._replace(statistic=statistic).label
+
+
 def _tally(gaps: Estimates, leader: str, rival: int) -> str:
     wins, losses = (gaps["verdict"][:, 0, rival] == word for word in ("worse", "better"))
-    text = f"{leader} is clearly the better of the two in {counted(int(wins.sum()), 'cell')}"
+    cells = counted(int(wins.sum()), "cell") if wins.any() else "no cell"
+    text = f"{leader} is clearly the better of the two in {cells}"
     text += f" and the worse in {int(losses.sum()) or 'none'}"
     places = gaps.groups.places[losses]
     shared = {
@@ -140,8 +171,8 @@ def _tally(gaps: Estimates, leader: str, rival: int) -> str:
         for i, name in enumerate(gaps.groups.by if len(places) else ())
         if len(set(places[:, i])) == 1 < len(gaps.source.factors[name])
     }
-    where = f", {'all ' * (len(places) > 1)}at {wording.cell_name(shared)}"
-    return f"{text}{where * bool(shared)}."
+    where = f" ({'all at' if len(places) > 1 else 'at'} {wording.cell_name(shared)})"
+    return f"{text}{where if shared else ''}."
 
 
 def _at(averages: Estimates, groups: Array) -> str:
@@ -154,7 +185,7 @@ def _exceptions(evidence: Evidence, view: View) -> Iterator[str]:
     order, places = _order(evidence, view), []
     if len(order) < 2:
         return
-    comparison = evidence.comparison(view.measure, order[0])
+    comparison = evidence.comparison(view, order[0])
     sign = evidence.source.measures[view.measure].sign
     for factor in evidence.by_influence:
         gaps = comparison.by([factor])
@@ -162,11 +193,18 @@ def _exceptions(evidence: Evidence, view: View) -> Iterator[str]:
         winner = np.where(ahead, sign * gaps["difference"][:, 0], np.inf).argmin(axis=1)
         for k in dict.fromkeys(winner[ahead.any(axis=1)].tolist()):
             groups = np.flatnonzero(ahead.any(axis=1) & (winner == k))
-            places.append(f"{evidence.source.methods[k]} at {_at(gaps, groups)}")
+            place = f"{evidence.source.methods[k]} at {_at(gaps, groups)}"
+            if failed := gaps["failed"][groups, 0, k].sum():
+                share = percent(failed / gaps["done"][groups, 0, k].sum())
+                place += f" (where {share} of its fits failed)"
+            places.append(place)
     if places:
-        more = f"; and in {len(places) - 4} more places" * (len(places) > 4)
+        more = f"; and in {counted(len(places) - 4, 'more place')}" if len(places) > 4 else ""
         leader = evidence.source.methods[order[0]]
-        yield f"On the same replicates, {leader} is beaten by {'; by '.join(places[:4])}{more}."
+        yield (
+            f"Paired, in {_paired_in(comparison, view)}, {leader} is beaten "
+            f"by {'; by '.join(places[:4])}{more}."
+        )
 
 
 def _breakdowns(evidence: Evidence, view: View) -> Iterator[str]:
@@ -196,12 +234,19 @@ def _breakdowns_in(averages: Estimates, view: View) -> Iterator[tuple[int, float
         own, top = (_quoted(averages, view.statistic, (worst, j, x)) for x in (k, leaders[worst]))
         (level,) = averages.groups.labels_of(worst).values()
         figure = f"reaches {own} at {wording.level(level)}" if len(bad) > 1 else f"there is {own}"
-        otherwise = f"within {elsewhere:.2g} of the best" if elsewhere else "the best"
+        otherwise = f"within {_rounded_up(elsewhere):g} of the best" if elsewhere else "the best"
         sentences = (
             f"{source.methods[k]} breaks down at {_at(averages, bad)}: its {view.label} {figure}, "
-            f"against {top} for {source.methods[leaders[worst]]}. Elsewhere it is {otherwise}."
+            f"against {top} for {source.methods[leaders[worst]]}. "
+            f"At the other levels it is {otherwise}."
         )
         yield k, float(gaps[worst, k]), sentences
+
+
+def _rounded_up(bound: float) -> float:
+    """To two digits, so that it is still a bound."""
+    unit = 10.0 ** (math.floor(math.log10(bound)) - 1)
+    return math.ceil(bound / unit) * unit
 
 
 def _figures(evidence: Evidence, view: View) -> Iterator[str]:
@@ -218,15 +263,18 @@ def _figures(evidence: Evidence, view: View) -> Iterator[str]:
         return listed(figures, most=6)
 
     truth = source.truth[:, j]
-    true = f", whose true value is {truth[0]:zg}," * bool((truth == truth[0]).all())
-    over = ", averaged over the cells" * (len(source.asked) > 1)
+    true = f", whose true value is {truth[0]:zg}," if (truth == truth[0]).all() else ""
+    over = ", averaged over the cells" if len(source.asked) > 1 else ""
+    if evidence.is_narrowed(j):
+        over += ", on the replicates that the methods have in common"
     if figures := of_each(view.statistic):
         yield f"The {view.label}{true} is {figures}{over}."
     if view.statistic == "median" and (figures := of_each("q1", "q3")):
         yield f"Its middle half runs from {figures}."
-    if evidence.is_heavy(j):
-        yield _heavy_tail(evidence, view)
-    elif figures := of_each("sd"):
+    yield from _heavy_tail(evidence, view)
+    if view.statistic == "rmsd":
+        yield from rankings.target_sentences(evidence.own, j)
+    elif not evidence.is_heavy(j) and (figures := of_each("sd")):
         yield f"Its SD is {figures}."
 
 
@@ -246,45 +294,25 @@ def _failures(evidence: Evidence) -> Iterator[str]:
     rates = rates[:4] + ["fewer for the rest"] * (len(rates) > 4)
     yield f"{failed.sum():,} of {done.sum():,} fits failed ({listed(causes)}): {'; '.join(rates)}."
     if len(source.asked) > 1:
-        worst = shares.max(axis=1)
-        place = wording.cell_name(evidence.cells.groups.labels_of(int(worst.argmax())))
-        yield f"The share reaches {percent(worst.max())} at {place}."
+        cell = int(shares.max(axis=1).argmax())
+        place = wording.cell_name(evidence.cells.groups.labels_of(cell))
+        names = names_of(source, shares[cell] == shares.max(), most=4)
+        yield f"The share reaches {percent(shares.max())} for {names} at {place}."
     if empty := int(((counts["kept"] == 0) & (done > 0)).any(axis=1).sum()):
-        yield f"In {counted(empty, 'cell')} a method has no fit left."
+        where = f"In {counted(empty, 'cell')} a" if len(source.asked) > 1 else "A"
+        yield f"{where} method has no fit left, so no replicate is common to all methods."
     yield wording.policy_sentence(source)
-    yield from _policy_effect(evidence)
 
 
-def percent(share: float) -> str:
-    """
-    >>> percent(0.20202), percent(0.00004), percent(1)
-    ('20.2%', '0.004%', '100%')
-    """
-    return np.format_float_positional(100 * share, 3, fractional=False, trim="-") + "%"
-
-
-def _policy_effect(evidence: Evidence) -> Iterator[str]:
-    if evidence.common is None or not evidence.ranked:
-        return
-    view = evidence.ranked[0]
-    changed = ranking_changes(evidence.cells, evidence.common)[:, view.measure]
-    grand = evidence.common.by([])
-    overall = ranking_changes(evidence.grand, grand)[0, view.measure]
-    places = ["overall"] * bool(overall)
-    if changed.any() and len(changed) > 1:
-        places.append(f"in {counted(int(changed.sum()), 'cell')}")
-    if places:
-        yield (
-            f"The ranking by mean {spoken(view.name)} depends on that policy: on the replicates "
-            f"common to all methods it changes {listed(places)}."
-        )
-        if overall:
-            loss = evidence.source.measures[view.measure].sign * grand["mean"][0, view.measure]
-            k = int(np.nanargmin(loss))
-            figure = _quoted(grand, "mean", (0, view.measure, k))
-            yield f"The best on those is {evidence.source.methods[k]}, at {figure}."
-    else:
-        yield "On the replicates common to all methods, the ranking is the same."
+def _policy_effects(evidence: Evidence) -> Iterator[str]:
+    source, views = evidence.source, evidence.ranked
+    if not views and len(source.methods) > 1:  # the policy may have left nothing to rank
+        signed = [(j, x.ranked_by) for j, x in enumerate(source.measures) if x.sign]
+        views = [evidence.view(j, statistic) for j, statistic in signed[:1]]
+    for view in views:
+        common, other = evidence.cells.only(view.measure), evidence.under_another_policy(view)
+        if sentence := rankings.policy_effect(common, other, view.statistic, view.label):
+            yield sentence
 
 
 def _published(evidence: Evidence) -> Iterator[str]:

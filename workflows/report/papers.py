@@ -32,7 +32,7 @@ def anovas(evidence: Evidence) -> Iterator[Block]:
     """The first in full, and the tables of the others folded."""
     for number, options in enumerate(read_anovas(evidence.source.file.get("anova")), 1):
         try:
-            result = analyse(evidence.cells, options)
+            result = analyse(evidence.source, options, evidence.own)
         except InputError as reason:
             yield Paragraph(f"ANOVA {number} cannot be made: {reason}.")
             continue
@@ -75,9 +75,8 @@ def _redrawn(evidence: Evidence, plot: Plot, name: str) -> Chart:
     axes = [x for x in (plot.x, plot.panels) if x is not None and plot.kind == "interaction"]
     if missing := [x for x in (*axes, *plot.where) if x not in source.factors]:
         raise InputError(f"this report has no factor {listed(missing)}")
-    estimates = (
-        evidence.margin(list(dict.fromkeys([*axes, *plot.where]))) if axes else evidence.cells
-    )
+    kept = list(dict.fromkeys([*axes, *plot.where]))
+    estimates = evidence.margin(kept, evidence.own) if axes else evidence.own
     chosen = np.ones(estimates.groups.size, bool)
     for factor, level in plot.where.items():
         column = estimates.groups.places[:, estimates.groups.by.index(factor)]
@@ -103,6 +102,8 @@ def _redrawn(evidence: Evidence, plot: Plot, name: str) -> Chart:
     at = f" at {cell_name(plot.where)}" * bool(plot.where)
     shown = listed([view.label for view in views])
     text += f"It shows the {shown}{at}{averaged_over(estimates)}. {lines.BANDS}"
+    if any(evidence.is_narrowed(view.measure) for view in views):
+        text += " Each method is drawn from its own fits, as the study's policy has it."
     if plot.statistic in ("mean", "sd") and any(evidence.is_heavy(x.measure) for x in views):
         text += " A heavy tail makes some of these figures and their bands unreliable."
     return Chart(name, figure, text)
@@ -112,10 +113,10 @@ def _views(evidence: Evidence, plot: Plot) -> list[View]:
     source, views = evidence.source, []
     for j, measure in enumerate(source.measures):
         if {measure.name, measure.variable} & set(plot.measures):
-            view = evidence.view(j, plot.statistic)
+            view = evidence.view(j, plot.statistic, own=True)
             wanted = plot.methods or source.methods
             pens = {k: pen for k, pen in view.pens.items() if source.methods[k] in wanted}
-            is_positive = not (evidence.cells[plot.statistic][:, j] <= 0).any()
+            is_positive = not (evidence.own[plot.statistic][:, j] <= 0).any()
             views += [view._replace(pens=pens, log=plot.log_y and is_positive)] * bool(pens)
     if not views:
         raise InputError(f"this report has no values of {listed(plot.measures)} for its methods")

@@ -29,14 +29,17 @@ def axes_note(evidence: Evidence, samples: Sequence[Sampled]) -> str:
     note = f"An axis leaves out at most {TAIL:.0%} of a method's values at each end."
     if any(np.isfinite(sample.truth) for sample in samples):
         note += " The dashed line is the true value."
+    if any(evidence.is_narrowed(sample.view.measure) for sample in samples):
+        note += " Each method is drawn from its own fits."
     if evidence.source.asked.max() > _MOST_REPLICATES:
         note += f" The first {_MOST_REPLICATES:,} replicates are shown."
     return note
 
 
 def distributions(evidence: Evidence) -> Iterator[Block]:
-    varies = evidence.cells["sd"] > 1e-12 * np.abs(evidence.cells["mean"])
-    if not (views := [view for view in evidence.views if varies[:, view.measure].any()]):
+    varies = evidence.own["sd"] > 1e-12 * np.abs(evidence.own["mean"])
+    views = [x for x in evidence.views if x.statistic != "rmsd" and varies[:, x.measure].any()]
+    if not views:
         return
     cells = _typical_cells(evidence, views[0])
     if len(cells) == 1 and len(evidence.pens) <= _MOST_OVERLAID:
