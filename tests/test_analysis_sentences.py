@@ -186,7 +186,8 @@ def shows_share(text, share):
 
 @kind(
     r"(?:Averaged over COUNT cells)?(?: and )?(?:[oO]n the replicates that the methods have in "
-    r"(common))?(?:, )?NAMES (?:has|share) the (lowest|highest) WHAT, FIGURE(?:, followed by (.*))?"
+    r"(common))?(?:, )?NAMES (?:has|share) the (lowest|highest|only) WHAT, FIGURE"
+    r"(?:, followed by (.*))?"
 )
 def ranking(stored, cells, common, leaders, end, what, figure, rest):
     stored.about(what)
@@ -196,7 +197,7 @@ def ranking(stored, cells, common, leaders, end, what, figure, rest):
     figures = {name: x for name, x in stored.overall(values).items() if np.isfinite(x)}
     assert list(said) == sorted(figures, key=lambda name: stored.sign * figures[name])
     assert all(shows(said[name], figures[name]) for name in said)
-    assert (end == "lowest") == (stored.sign == 1)
+    assert end == ("only" if len(said) == 1 else "lowest" if stored.sign == 1 else "highest")
     assert (count(cells) or 1) == np.isfinite(values).any(axis=(0, 2)).sum()
     assert bool(common) == (np.isnan(values) != np.isnan(own)).any()
     stored.leader = names(leaders)[0]

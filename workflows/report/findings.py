@@ -85,12 +85,12 @@ def _ranking(evidence: Evidence, view: View) -> Iterator[str]:
         over = f"averaged over {cells:,} cells" if cells > 1 else ""
         on = "on the replicates that the methods have in common" if evidence.is_narrowed(j) else ""
         opening = listed([x for x in (over, on) if x]).capitalize()
+        end = "lowest" if source.measures[j].sign > 0 else "highest"
+        claim = f"{'share' if len(tied) > 1 else 'has'} the {end}"
         yield (
             (f"{opening}, " if opening else "")
             + listed([source.methods[k] for k in tied])
-            + (" share the " if len(tied) > 1 else " has the ")
-            + ("lowest" if source.measures[j].sign > 0 else "highest")
-            + f" {view.label}, {figures[order[0]]}"
+            + f" {claim if len(order) > 1 else 'has the only'} {view.label}, {figures[order[0]]}"
             + (f", followed by {listed(rest, most=5)}." if rest else ".")
         )
         for k in tied:
@@ -300,7 +300,8 @@ def _failures(evidence: Evidence) -> Iterator[str]:
         yield f"The share reaches {percent(shares.max())} for {names} at {place}."
     if empty := int(((counts["kept"] == 0) & (done > 0)).any(axis=1).sum()):
         where = f"In {counted(empty, 'cell')} a" if len(source.asked) > 1 else "A"
-        yield f"{where} method has no fit left, so no replicate is common to all methods."
+        so = ", so no replicate is common to all methods" if len(source.methods) > 1 else ""
+        yield f"{where} method has no fit left{so}."
     yield wording.policy_sentence(source)
 
 
