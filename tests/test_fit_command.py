@@ -72,6 +72,23 @@ def test_the_figures_are_those_of_statsmodels_and_a_plain_loop(facts):
         assert error > found[f"{method} apparent_error"]
 
 
+def test_the_cases_of_a_separated_fold_count_as_in_cv_glm(facts):
+    """R's cv.glm gives 1/6 for these twelve cases: it gets both of the overlapping ones wrong."""
+    x = np.array([1.0, 2, 3, 4, 5, 7, 6, 8, 9, 10, 11, 12])
+    text = as_csv(x[:, None], np.arange(12) >= 6)
+    found = facts("--methods", "llr", "rlr", "--folds", 12, text=text)
+    for method in ("llr", "rlr"):
+        assert found[f"{method} cross_validated_error"] == pytest.approx(1 / 6)
+        assert found[f"{method} failed_folds"] == 2
+
+
+def test_no_default_method_depends_on_the_units_or_origin_of_a_column(facts):
+    first, second = (facts(text=as_csv(each, Y)) for each in (X, X * [1, 100, 1, 1, 1] + 273.15))
+    for key in (key for key in first if key.endswith(("deviance", "cross_validated_error"))):
+        assert second[key] == pytest.approx(first[key], rel=1e-6), key
+    assert "rlr deviance" in first
+
+
 def test_each_format_names_the_positive_class_and_is_followed_by_the_next_step(fit):
     for format in FORMATS:
         out, err = fit("--methods", "llr", "--format", format)

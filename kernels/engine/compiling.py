@@ -1,7 +1,7 @@
 """Get machine code from the cache, and compile what it lacks on all cores.
 
-The processes that compile share the work through the cache: each goes down the same list, and
-passes over whatever another has locked. Dask's workers on one file system share it in the same way.
+The processes that compile share the work through the cache: each goes through the same list,
+and passes over whatever another has locked. Dask's workers on one file system do the same.
 """
 
 import enum
@@ -112,15 +112,22 @@ def seconds_to_compile(units: Iterable[Unit]) -> float:
     return sum(map(_bytecode_size, _missing(units))) / _BYTECODE_PER_SECOND
 
 
-def compile_all(units: Iterable[Unit], cores: int) -> None:
+def usable_cores() -> int:
+    """Those in this process's affinity, where the system has such a thing."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def compile_all(units: Iterable[Unit], cores: int | None) -> None:
     """Put these in the cache, with the help of other processes if there are cores for them."""
-    sizes = {unit: _bytecode_size(unit) for unit in _missing(units)}
-    if not sizes:
+    if not (wanted := _missing(units)):
         return
-    cache, wanted = kernel_cache(), sorted(sizes, key=sizes.__getitem__, reverse=True)
-    worthwhile = int(sum(sizes.values()) / _BYTECODE_PER_SECOND / _SECONDS_TO_LOAD_NUMBA)
-    count = min(cores, _MOST_PROCESSES, len(wanted), worthwhile)
-    with _helpers(count - 1, cache, wanted), _progress(cache, wanted) as show:
+    # A process lowers a callee once for all its kernels. The large float64 kernels share theirs,
+    # and so do the float32 ones, so the two kinds stand at opposite ends of the list.
+    wanted.sort(key=lambda x: _bytecode_size(x) * (1 if hasattr(x.source, "is_single") else -1))
+    cache, worthwhile = kernel_cache(), int(seconds_to_compile(wanted) / _SECONDS_TO_LOAD_NUMBA)
+    count = min(cores or usable_cores(), _MOST_PROCESSES, len(wanted), worthwhile)
+    orders = [wanted[::-1] if number % 2 else wanted for number in range(1, count)]
+    with _helpers(cache, orders), _progress(cache, wanted) as show:
         for wait in (False, True):
             for unit in wanted:
                 if not cache.has(unit.file):
@@ -129,12 +136,12 @@ def compile_all(units: Iterable[Unit], cores: int) -> None:
 
 
 @contextmanager
-def _helpers(count: int, cache: Cache, units: Sequence[Unit]) -> Iterator[None]:
-    """A helper that fails or never starts only leaves more for this process to do."""
+def _helpers(cache: Cache, orders: Sequence[Sequence[Unit]]) -> Iterator[None]:
+    """A process for each list. One that fails or never starts only leaves more for this one."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     start = f"from {__name__} import help_compile; help_compile()"
     with ExitStack() as stack:
-        for _ in range(count):
+        for units in orders:
             with suppress(OSError):
                 helper = subprocess.Popen(
                     [sys.executable, "-P", "-c", start],
@@ -142,7 +149,7 @@ def _helpers(count: int, cache: Cache, units: Sequence[Unit]) -> Iterator[None]:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
-                    env=environment,
+                    env=environment | {"OPENBLAS_NUM_THREADS": "1"},
                 )
                 stack.enter_context(helper)
                 stack.callback(helper.kill)
@@ -164,7 +171,8 @@ def _progress(cache: Cache, units: Sequence[Unit]) -> Iterator[Callable[[], None
     log, shown = logging.getLogger("discrimlab"), time.monotonic()
     redraws = sys.stderr.isatty() and log.isEnabledFor(logging.WARNING)
     reuse = " Later commands reuse them." if cache.is_lasting else ""
-    log.warning(f"Compiling {len(units)} kernels for this processor.{reuse}")
+    if len(units) > 1:
+        log.warning(f"Compiling {len(units)} kernels for this processor.{reuse}")
 
     def show() -> None:
         nonlocal shown

@@ -89,11 +89,11 @@ class Cpu:
 
         Only the `exposed` buffers may be written before a run or read after it.
         """
-        self.compile([program], tier)
+        self.compile([program], tier, cores=1)
         return Batch(self, program, exposed, replicates, tier)
 
-    def compile(self, programs: Iterable[Program], tier: Tier, cores: int = 1) -> None:
-        """Compile all that these programs lack in one go, which lets several cores share it."""
+    def compile(self, programs: Iterable[Program], tier: Tier, cores: int | None = None) -> None:
+        """Compile all that these programs lack in one go, on this many cores or else on all."""
         compiling.compile_all(self._unloaded(programs, tier), cores)
 
     def seconds_to_compile(self, programs: Iterable[Program], tier: Tier) -> float:
