@@ -10,12 +10,23 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from discrimlab.kernels.status import OK
+from discrimlab.pipeline.analysis.moments import Moments
+from discrimlab.pipeline.analysis.tails import Tails
 from discrimlab.pipeline.component import Settings, validate
 from discrimlab.pipeline.errors import InputError, unknown
 from discrimlab.pipeline.store.layout import Column
 
 FIRST_CHECK = 1024
 FEWEST_GOOD_FITS = 100
+CHECK_VERSION = 2
+"""Raise it when a check's rule changes: runs that are resumed then make their checks again."""
+HEAVY_TAIL = math.inf
+"""The error of a mean whose tail is so heavy that the usual formula cannot be trusted."""
+
+# A sample that has met only the start of a long tail passes `Tails`, and would be stopped just
+# when its error looks smallest. So the error must itself be known to within this share.
+_DOUBT_OF_THE_ERROR = 0.05
+_SLAB = 65_536
 
 
 class _Table(Settings):
@@ -51,29 +62,53 @@ class Precision:
     def is_met(self, error: float | None) -> bool:
         return error is not None and error <= self.mcse
 
-    def series(self, values: Mapping[Column, NDArray[Any]]) -> list[NDArray[np.float64]]:
-        """The usable values of each quantity whose mean must reach the precision."""
-        rows = [values[self.measure, method] for method in self.methods]
+    def _rows(self, values: Mapping[Column, NDArray[Any]]) -> NDArray[np.float64]:
+        """A row for each quantity whose mean must reach the precision, with NaN where unused."""
+        rows = np.array([values[self.measure, method] for method in self.methods])
         if self._fallback:
-            rows = [np.where(np.isnan(x), values[self.measure, self._fallback], x) for x in rows]
+            rows = np.where(np.isnan(rows), values[self.measure, self._fallback], rows)
         if self.failures == "drop-replicate":
             common = np.all([values["status", m] == OK for m in self.all_methods], axis=0)
-            rows = [row[common] for row in rows]
+            rows = np.where(common, rows, np.nan)
         with np.errstate(invalid="ignore"):
-            return [x[np.isfinite(x)] for x in ([rows[0] - rows[1]] if self.paired else rows)]
+            return rows[:1] - rows[1:] if self.paired else rows
+
+    def series(self, values: Mapping[Column, NDArray[Any]]) -> list[NDArray[np.float64]]:
+        """The finite values of each quantity whose mean must reach the precision."""
+        return [row[np.isfinite(row)] for row in self._rows(values)]
 
     def error(self, blocks: Iterable[Mapping[Column, NDArray[Any]]]) -> float | None:
-        """The largest Monte Carlo error over a cell's blocks, or None with too few good fits."""
-        n, mean, squares = np.zeros((3, 1 if self.paired else len(self.methods)))
+        """The largest Monte Carlo error over a cell's blocks.
+
+        It is None with too few good fits, and HEAVY_TAIL if any of the errors cannot be trusted.
+        """
+        moments, squares, tails = Moments(), Moments(), Tails()
+        are_rates: Any = True  # which have no tail, and nor have their differences
         with np.errstate(all="ignore"):
-            for values in blocks:
-                for i, x in enumerate(self.series(values)):
-                    if len(x):  # Chan's update, which loses no digits to a large mean
-                        shift, total = x.mean() - mean[i], n[i] + len(x)
-                        squares[i] += len(x) * (x.var() + shift**2 * n[i] / total)
-                        n[i], mean[i] = total, mean[i] + shift * len(x) / total
-            worst = float(np.sqrt(squares / (n - 1) / n).max())
-        return worst if n.min() >= FEWEST_GOOD_FITS and math.isfinite(worst) else None
+            for rows in _in_slabs(map(self._rows, blocks)):
+                moments.add(rows)
+                squares.add((rows - moments.mean[:, None]) ** 2)
+                tails.add(rows)
+                are_rates &= ~(np.abs(rows) > 1).any(axis=1)
+            if moments.count.min() < FEWEST_GOOD_FITS:
+                return None
+            # Half the relative error of the variance. A small ceiling alone is no heavy tail.
+            doubt = squares.sd / squares.mean / np.sqrt(np.maximum(moments.count, FIRST_CHECK)) / 2
+            if np.any(tails.are_heavy(moments) | (~are_rates & (doubt > _DOUBT_OF_THE_ERROR))):
+                return HEAVY_TAIL
+            return float(moments.mcse.max())
+
+
+def _in_slabs(blocks: Iterable[NDArray[np.float64]]) -> Iterator[NDArray[np.float64]]:
+    """Join small blocks, so that a verdict does not depend on how a run divides its replicates."""
+    waiting: list[NDArray[np.float64]] = []
+    for block in blocks:
+        waiting.append(block)
+        if sum(each.shape[1] for each in waiting) >= _SLAB:
+            yield np.hstack(waiting)
+            waiting = []
+    if waiting:
+        yield np.hstack(waiting)
 
 
 def checkpoints(ceiling: int) -> Iterator[int]:

@@ -4,9 +4,11 @@ import json
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import discrimlab
 from discrimlab import InputError
+from discrimlab.pipeline.precision import Precision, checkpoints
 from tests.runs import fits_computed, interrupt, run, seem_slow
 from tests.studies import assert_same_bits, small_study
 
@@ -113,3 +115,72 @@ def test_a_bad_precision_is_refused_before_a_run_is_made(tmp_path, precision, me
     with pytest.raises(InputError, match=message):
         run(study, tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def heavy(methods, mcse, replicates=2048):
+    return {
+        "replicates": replicates,
+        "methods": methods,
+        "measures": ["slope_squared_error"],
+        "precision": {"measure": "slope_squared_error", "mcse": mcse},
+        "population": {"kind": "gaussian-groups", "distance": 2, "training_size": 50},
+    }
+
+
+def test_a_heavy_tail_never_counts_as_reached(tmp_path, cli):
+    assert run(heavy(["ldf"], 100, 10**5), tmp_path / "light").sizes["replicate"] <= 8192
+    assert run(heavy(["ldf", "llr"], 100), tmp_path / "run").sizes["replicate"] == 2048
+    (cell,) = json.loads(cli("status", "run", "--json").out)["at_ceiling"]
+    assert cell == {"cell": {}, "mcse": None, "heavy_tail": True}
+    shown = cli("status", "run").out
+    assert "0 of 1 cells have reached" in shown
+    assert "a heavy tail" in shown
+
+
+@pytest.mark.parametrize(
+    ("law", "fewest_claims"),
+    [
+        (stats.expon(), 400),
+        (stats.lognorm(0.75), 380),
+        (stats.norm(10), 400),
+        (stats.lognorm(2), 0),
+        (stats.pareto(1.2), 0),
+        (stats.pareto(1.7), 0),
+    ],
+)
+def test_a_claimed_precision_seldom_misses_the_true_mean(law, fewest_claims):
+    rng, claims, misses = np.random.default_rng(1), 0, 0
+    precision = Precision("x", law.mean() / 4, ("a",), False, "drop-fit", ("a",))
+    for _ in range(400):
+        values = law.rvs(8192, random_state=rng).astype(float)
+        for count in checkpoints(len(values)):
+            if precision.is_met(error := precision.error([{("x", "a"): values[:count]}])):
+                claims += 1
+                misses += abs(values[:count].mean() - law.mean()) > 1.96 * error
+                break
+    assert claims >= fewest_claims
+    assert misses <= 400 * 0.08  # 5%, and three standard errors
+
+
+def test_a_check_does_not_depend_on_the_size_of_the_blocks():
+    precision = Precision("x", 1, ("a",), False, "drop-fit", ("a",))
+    values = np.random.default_rng(0).lognormal(size=2**17)
+    errors = {precision.error({("x", "a"): x} for x in np.split(values, k)) for k in (2, 16, 1024)}
+    (error,) = errors
+    assert error == pytest.approx(stats.sem(values))
+    values[5] = np.inf
+    assert not precision.is_met(precision.error([{("x", "a"): values}]))
+
+
+def test_checks_of_the_first_release_stand_until_the_run_is_resumed(tmp_path, cli, monkeypatch):
+    def plain_error(self, blocks):
+        return max(stats.sem(x) for block in blocks for x in self.series(block))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("discrimlab.pipeline.store.growth.CHECK_VERSION", 1, raising=False)
+        patch.setattr(Precision, "error", plain_error)
+        run(heavy(["llr"], 100), tmp_path / "run")
+    shown = cli("status", "run").out
+    assert "complete, 1,024 of 1,024" in shown
+    assert run(heavy(["llr"], 100), tmp_path / "run").sizes["replicate"] == 2048
+    assert "did not look for heavy tails" in shown

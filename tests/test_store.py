@@ -13,6 +13,7 @@ import discrimlab
 from discrimlab import InputError
 from discrimlab.pipeline.methods import METHODS
 from discrimlab.pipeline.store import space
+from discrimlab.pipeline.store.parts import read_part
 from tests.runs import (
     FIRST,
     GROWN,
@@ -135,6 +136,39 @@ def test_a_changed_definition_is_refused_and_changes_nothing(tmp_path, change, m
     assert contents(tmp_path) == before
 
 
+def sized(distance, **population):
+    factors = {"distance": [distance]} | population.pop("factors", {})
+    return FIRST | {"population": {"kind": "gaussian-groups", **population}, "factors": factors}
+
+
+def small(**level):
+    return {"size": {"small": level}}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "message"),
+    [
+        ({"training_size": 30}, {"training_size": 50}, "training_size was 30 and is now 50"),
+        ({"epv": 3}, {"epv": 5}, "epv was 3 and is now 5"),
+        ({"epv": 3}, {"training_size": 50}, "training_size was 30 and is now 50"),
+        ({"factors": small(training_size=30)}, {"factors": small(training_size=50)}, "was 30"),
+        ({"factors": small(epv=3, prior=0.4)}, {"factors": small(epv=3)}, "prior was 0.4"),
+    ],
+)
+def test_a_changed_size_is_refused_although_every_cell_is_new(tmp_path, before, after, message):
+    run(sized(1, **before), tmp_path)
+    with pytest.raises(InputError, match=message):
+        run(sized(2, **after), tmp_path)
+    run(sized(2, **before), tmp_path)
+
+
+def test_a_size_may_follow_from_new_levels(tmp_path):
+    for prior in (0.5, 0.25):
+        run(sized(prior, epv=3, factors={"prior": [prior]}), tmp_path / "epv")
+        run(sized(prior, factors={"training_size": [int(20 / prior)]}), tmp_path / "size")
+    assert fits_computed(tmp_path / "epv") == fits_computed(tmp_path / "size") == [400, 400]
+
+
 def test_one_message_names_all_that_changed(tmp_path):
     run(FIRST | {"methods": [{"name": name, "use": "ldf"} for name in ("a b", "c")]}, tmp_path)
     with pytest.raises(InputError, match="use --recompute 'a b' --recompute c to replace"):
@@ -183,6 +217,25 @@ def test_parts_are_kept_across_an_interruption(tmp_path, monkeypatch, cli):
     run(FIRST, tmp_path / "run")
     assert fits_computed(tmp_path / "run") == [done, 800 - done]
     assert_holds(tmp_path / "run", simulated(FIRST))
+
+
+@pytest.mark.parametrize("before", [None, FIRST | {"measures": ["coefficients"], "replicates": 30}])
+def test_every_fit_that_status_counts_can_be_read(tmp_path, monkeypatch, cli, before):
+    study = FIRST | {"measures": ["actual_error", "coefficients"]}
+    whole = run(study, tmp_path / "whole").load()
+    if before:
+        run(before, tmp_path / "run")
+    seem_slow(monkeypatch.setattr, 0.02)
+    interrupt(study, tmp_path / "run", 3)
+    middle = sorted(tmp_path.glob("run/parts/*"), key=lambda path: read_part(path)[0].low)[1]
+    middle.unlink()
+    done = json.loads(cli("status", "run", "--json").out)["done"]
+    summary = discrimlab.summarize(tmp_path / "run", measures="actual_error")
+    assert 0 < done == summary["used"].sum() + summary["failed"].sum()
+    results = discrimlab.open_results(tmp_path / "run")
+    run(study, tmp_path / "run")  # which deletes the parts
+    assert results.attrs["fits_done"] == np.count_nonzero(results["status"]) == done
+    assert_same_bits(results[study["measures"]], whole.where(results["status"] != 0))
 
 
 def test_a_run_can_be_moved_and_copied_and_keeps_its_provenance(tmp_path):

@@ -19,7 +19,7 @@ class Checks:
             (fingerprint, tuple(cell), replicates): error
             for fingerprint, cell, replicates, error in map(json.loads, self.journal.read())
         }
-        """None where there were too few good fits to tell."""
+        """None where there were too few good fits to tell, and infinite for a heavy tail."""
 
     def compact(self, scratch: Path) -> None:
         if self.journal.needs_rewriting:

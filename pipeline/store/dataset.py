@@ -71,19 +71,16 @@ class _Variable(xr.backends.BackendArray):
         if cell is None:
             return
         for block in range(first // size, -(-min(stop, run.extent(cell)) // size)):
-            holdings, done = run.holdings((cell, block)), run.readable((cell, block))
-            files = run.manifest.files(run.path, cell, block)
-            for row, method in zip(target, methods):
-                column = self._name, method
-                low, high = max(first, files.first), min(stop, files.first + done.get(column, 0))
-                if low >= high:
-                    continue
-                try:
-                    stored = files.read(column, holdings[column])
-                except DamagedFile as damage:
-                    raise damage_error(damage) from None
-                place = (slice(low - first, high - first), *map(slice, stored.shape[1:]))
-                row[place] = stored[low - files.first : high - files.first]
+            try:
+                shown = list(run.finished((cell, block), self._name, methods))
+            except DamagedFile as damage:
+                raise damage_error(damage) from None
+            for method, offset, values in shown:
+                start = block * size + offset
+                low, high = max(first, start), min(stop, start + len(values))
+                if low < high:
+                    place = (slice(low - first, high - first), *map(slice, values.shape[1:]))
+                    target[methods.index(method)][place] = values[low - start : high - start]
 
 
 def to_dataset(run: StoredRun, chunked: bool = True) -> xr.Dataset:
@@ -111,7 +108,7 @@ def to_dataset(run: StoredRun, chunked: bool = True) -> xr.Dataset:
     if manifest.per_term & set(asked.measures):
         coordinates["term"] = metadata.term_names(grid.terms)
         coordinates["true_coefficients"] = ((*factors, "term"), truth)
-    done, total = run.progress(with_parts=False)
+    done, total = run.progress()
     attributes = {"path": str(run.path), "fits_done": done, "fits_total": total}
     attributes["provenance"] = json.dumps(run.provenance())
     results = xr.Dataset(variables, coordinates, metadata.run_attributes(manifest) | attributes)

@@ -7,14 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from discrimlab.pipeline.component import digest
-from discrimlab.pipeline.design import Cell
+from discrimlab.pipeline.design import Cell, read_levels
 from discrimlab.pipeline.errors import InputError, unknown
-from discrimlab.pipeline.precision import read_precision
+from discrimlab.pipeline.precision import CHECK_VERSION, read_precision
 from discrimlab.pipeline.store.layout import Layout
-from discrimlab.pipeline.store.manifest import Asked, Manifest, StoredCell, StoredMeasure
+from discrimlab.pipeline.store.manifest import Asked, CellIndex, Manifest, StoredCell, StoredMeasure
 from discrimlab.pipeline.study import Study
 
 _AFRESH = "use --out to start a new run"
+# Keys of a cell's definition that may differ where a factor sets another key.
+_DECIDED_BY = {
+    "kind": ("use", "version", "its code", "its runner", "its data"),
+    **dict.fromkeys(["epv", "grid", "repeats"], ("training_size",)),
+    **dict.fromkeys(["data", "label", "positive", "predictors", "drop"], ("its data",)),
+}
 
 
 def manifest_for(
@@ -52,9 +58,8 @@ def manifest_for(
         terms = max(cell.terms for cell in cells.values())
         values = sum(terms if measure.per_term else 1 for measure in measures.values())
         layout = Layout.choose(study.replicates, len(methods), terms, values)
-        return Manifest(
-            layout, study.seed, study.replicates, methods, measures, factors, cells, asked
-        )
+        held = study.replicates, methods, measures, factors, cells
+        return Manifest(layout, study.seed, *held, asked, check_version=CHECK_VERSION)
     grown = Manifest(
         old.layout,
         study.seed,
@@ -66,6 +71,7 @@ def manifest_for(
         asked,
         old.generations
         | {name: old.generations.get(name, 0) + 1 for name in recompute if name not in unfinished},
+        check_version=CHECK_VERSION,
     )
     _refuse_changed_population(old, grown, study)
     _refuse_changed_definitions(old, grown, recompute)
@@ -119,13 +125,45 @@ def difference(old: Mapping[str, Any], new: Mapping[str, Any], skip: Collection[
 def _refuse_changed_population(old: Manifest, new: Manifest, study: Study) -> None:
     if old.seed != new.seed:
         raise InputError(f"the seed was {old.seed} and is now {new.seed}; {_AFRESH}")
-    pairs = [(index, index, set[str]()) for index in new.asked.cells if index in old.cells]
-    if not pairs:  # only new cells: what the factors leave alone must still be the same
-        varied = {key for levels in study.factors.values() for x in levels.values() for key in x}
-        pairs = [(old.asked.cells[0], new.asked.cells[0], varied | {"training_size"})]
-    for was, now, skip in pairs:
-        if change := difference(old.cells[was].definition, new.cells[now].definition, skip):
+    for was, now in _cells_to_compare(old, new):
+        before, after = old.cells[was].definition, new.cells[now].definition
+        other_levels = [name for name, i, j in zip(new.factors, was, now) if i != j]
+        varied = {key for name in other_levels for x in study.factors[name].values() for key in x}
+        varied |= {key for given in varied for key in _DECIDED_BY.get(given, ())}
+        if was != now and (old_epv := _epv(old, was)) and (new_epv := _epv(new, now)):
+            before, after = before | {"epv": old_epv}, after | {"epv": new_epv}
+            varied.add("training_size")  # it follows from epv and from the other parameters
+        if change := difference(before, after, varied):
             raise InputError(f"the population has changed: {change}; {_AFRESH}")
+
+
+def _cells_to_compare(old: Manifest, new: Manifest) -> list[tuple[CellIndex, CellIndex]]:
+    """Pairs of a stored and an asked cell, in which each level that both have is met."""
+    pairs = [(index, index) for index in new.asked.cells if index in old.cells]
+    met = {level for index, _ in pairs for level in enumerate(index)}
+    stored, asked = (
+        {level: index for index in cells for level in enumerate(index)}
+        for cells in ([*old.cells, *old.asked.cells], new.asked.cells)
+    )
+    pairs += [(stored[x], asked[x]) for x in stored if x in asked and x not in met]
+    return pairs or [(old.asked.cells[0], new.asked.cells[0])]
+
+
+def _epv(manifest: Manifest, cell: CellIndex) -> Any:
+    """The cell's `epv`, if it was given one. Its definition has only the size that this led to."""
+    return given_parameters(manifest.asked.file, manifest.labels(cell)).get("epv")
+
+
+def given_parameters(file: Mapping[str, Any], labels: Mapping[str, Any]) -> dict[str, Any]:
+    """What a study file gives the cell with these labels. A named level may since have left it."""
+    given = dict(file["population"])
+    for name, label in labels.items():
+        levels = file["factors"][name]
+        if not isinstance(levels, Mapping):
+            given[name] = label
+        else:
+            given |= read_levels(name, levels).get(label, {})
+    return given
 
 
 def _refuse_changed_definitions(old: Manifest, new: Manifest, recompute: Collection[str]) -> None:

@@ -40,3 +40,10 @@ def find_gaps(starts: Mapping[Column, int], count: int, parts: Sequence[Part] = 
 
 def fits_in(gaps: Iterable[Gap]) -> int:
     return sum(gap.fits for gap in gaps)
+
+
+def filled(gaps: Sequence[Gap], method: str, count: int) -> list[tuple[int, int]]:
+    """The stretches of a block's `count` replicates in which a method lacks nothing."""
+    own = [gap for gap in gaps if any(name == method for _, name in gap.columns)]
+    starts, stops = [0, *(gap.high for gap in own)], [*(gap.low for gap in own), count]
+    return [(low, high) for low, high in zip(starts, stops) if low < high]

@@ -24,6 +24,8 @@ COPY = "run.copy.json"
 """Nothing else in a run could replace its manifest, so it is kept twice."""
 
 _PLAIN_FIELDS = ("seed", "replicates", "methods", "factors", "generations", "published")
+_LATER_FIELDS = ("check_version",)
+"""Runs of version 0.1.0 lack these, and get their defaults."""
 
 CellIndex = tuple[int, ...]
 """A cell's place along each factor's axis in the store."""
@@ -83,6 +85,8 @@ class Manifest:
     """How often each method or measure was recomputed. It is part of their fingerprints."""
     published: dict[str, int] = field(default_factory=dict)
     """The checksums of zarr's metadata and of the copies of the user's files."""
+    check_version: int = 1
+    """The rule by which the precision checks that are in force were made."""
 
     @cached_property
     def precision(self) -> Precision | None:
@@ -125,7 +129,7 @@ class Manifest:
 
     def to_json(self) -> bytes:
         content = {
-            **{name: getattr(self, name) for name in _PLAIN_FIELDS},
+            **{name: getattr(self, name) for name in (*_PLAIN_FIELDS, *_LATER_FIELDS)},
             "layout": asdict(self.layout),
             "measures": {name: vars(measure) for name, measure in self.measures.items()},
             "cells": [{"index": index, **vars(cell)} for index, cell in self.cells.items()],
@@ -185,6 +189,7 @@ def _read(path: Path) -> Manifest:
     asked = content["asked"]
     return Manifest(
         **{name: content[name] for name in _PLAIN_FIELDS},
+        **{name: content[name] for name in _LATER_FIELDS if name in content},
         layout=Layout(**content["layout"]),
         measures={name: StoredMeasure(**each) for name, each in content["measures"].items()},
         cells={tuple(cell.pop("index")): StoredCell(**cell) for cell in content["cells"]},

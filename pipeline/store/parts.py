@@ -22,6 +22,8 @@ from discrimlab.pipeline.store.shards import DamagedFile
 
 FOLDER = "parts"
 
+PartValues = dict[Column, NDArray[Any]]
+
 
 @dataclass(frozen=True)
 class Part:
@@ -49,7 +51,7 @@ def stage_part(
     return Part(name, key, low, high, {column: fingerprints[column] for column in values})
 
 
-def read_part(path: Path) -> tuple[Part, dict[Column, NDArray[Any]]]:
+def read_part(path: Path) -> tuple[Part, PartValues]:
     try:
         content = path.read_bytes()
     except FileNotFoundError:
@@ -66,12 +68,13 @@ def read_part(path: Path) -> tuple[Part, dict[Column, NDArray[Any]]]:
     return Part(path.name, (tuple(cell), block), low, high, fingerprints), values
 
 
-def find_parts(run: Path) -> tuple[list[Part], list[DamagedFile]]:
+def find_parts(run: Path) -> tuple[list[tuple[Part, PartValues]], list[DamagedFile]]:
+    """The sound parts with their values, and what is wrong with the others."""
     sound, damaged = [], []
     for name in sorted(os.listdir(run / FOLDER)) if (run / FOLDER).is_dir() else ():
         try:
             if name.endswith(".part"):
-                sound.append(read_part(run / FOLDER / name)[0])
+                sound.append(read_part(run / FOLDER / name))
         except DamagedFile as damage:
             if (run / FOLDER / name).exists():  # or else the driver has just merged it
                 damaged.append(damage)

@@ -1,18 +1,20 @@
 """Read a run, finished or not, as its records describe it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from discrimlab.pipeline.component import digest
 from discrimlab.pipeline.precision import checkpoints
 from discrimlab.pipeline.store import durable, manifest
 from discrimlab.pipeline.store.checks import CheckKey, Checks
-from discrimlab.pipeline.store.lacking import Gap, find_gaps, fits_in
+from discrimlab.pipeline.store.lacking import Gap, filled, find_gaps, fits_in
 from discrimlab.pipeline.store.layout import RESULTS, Column
 from discrimlab.pipeline.store.manifest import Asked, CellIndex, Manifest, read_manifest
-from discrimlab.pipeline.store.parts import Part, find_parts
+from discrimlab.pipeline.store.parts import Part, PartValues, find_parts
 from discrimlab.pipeline.store.provenance import Invocations
 from discrimlab.pipeline.store.records import BlockKey, Contents, Holdings, Records
 from discrimlab.pipeline.store.shards import DamagedFile, damage_error
@@ -40,6 +42,8 @@ class StoredRun:
         self.manifest = manifest or read_manifest(path)
         self._shortfalls: dict[tuple[int, int], tuple[dict[Column, int], list[Gap], int]] = {}
         self._file_plans: dict[tuple[int, int], list[tuple[int, str, list[str]]]] = {}
+        self.part_values: dict[str, PartValues] = {}
+        """By the name of each of `parts`. A live driver may delete their files at any moment."""
 
     @property
     def shown(self) -> Asked:
@@ -59,9 +63,10 @@ class StoredRun:
     def parts(self) -> dict[BlockKey, list[Part]]:
         """Each block's sound parts, as far as they hold anything that it lacks."""
         found: dict[BlockKey, list[Part]] = {}
-        for part in find_parts(self.path)[0]:
+        for part, values in find_parts(self.path)[0]:
             if useful := self.useful(part):
                 found.setdefault(part.key, []).append(useful)
+                self.part_values[part.name] = values
         return found
 
     def useful(self, part: Part) -> Part | None:
@@ -84,7 +89,9 @@ class StoredRun:
         precision = self.manifest.precision
         assert precision
         columns = [[*column, self.manifest.fingerprints[column]] for column in precision.columns]
-        how = [sorted(precision.methods), precision.paired, precision.failures]
+        how: list[Any] = [sorted(precision.methods), precision.paired, precision.failures]
+        if self.manifest.check_version > 1:  # the first rule's checks are stored without a number
+            how.append(self.manifest.check_version)
         return digest([columns, how]).hex()[:12]
 
     def last_check(self, cell: CellIndex) -> CheckKey:
@@ -151,14 +158,40 @@ class StoredRun:
             done[method] = min(done[method], start)
         return {column: done[column[1]] for column in asked.columns}
 
-    def progress(self, with_parts: bool = True) -> Progress:
+    def finished(
+        self, key: BlockKey, variable: str, methods: Sequence[str]
+    ) -> Iterator[tuple[str, int, NDArray[Any]]]:
+        """A variable's values for the fits that show, whether in the block's files or in parts.
+
+        Each stretch comes with its method, and with its first replicate within the block.
+        """
+        holdings, done = self.holdings(key), self.readable(key)
+        files, size = self.manifest.files(self.path, *key), self.manifest.layout.block
+        for method in methods:
+            column = variable, method
+            stored = files.read(column, holdings[column]) if column in holdings else None
+            if stored is not None:
+                yield method, 0, stored[: done.get(column, 0)]
+            if key not in self.parts or column not in self.manifest.asked.columns:
+                continue
+            pieces = [] if stored is None else [(0, stored)]
+            for part in self.parts[key]:
+                if column in part.fingerprints:
+                    pieces.append((part.low, self.part_values[part.name][column]))
+            count = max(min(size, self.wanted(key[0]) - key[1] * size), 0)
+            for low, high in filled(self.gaps(key, count), method, count):
+                for first, values in pieces:
+                    start = max(low, first)
+                    yield method, start, values[start - first : max(high - first, 0)]
+
+    def progress(self) -> Progress:
         """The last fit counts only when all parts are merged and all checks are made."""
         asked = self.manifest.asked
         stored = in_parts = 0
         for key, count in self.asked_records():
             lacking = self._shortfall(key, count)[2]
             stored += count * len(asked.methods) - lacking
-            if with_parts and key in self.parts:
+            if key in self.parts:
                 in_parts += lacking - fits_in(self.gaps(key, count))
         total = sum(map(self.wanted, asked.cells)) * len(asked.methods)
         if stored == total and not any(map(self.awaits_check, asked.cells)):

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from discrimlab.pipeline.durations import show_seconds
+from discrimlab.pipeline.precision import CHECK_VERSION, HEAVY_TAIL
 from discrimlab.pipeline.store import lock, manifest
 from discrimlab.pipeline.store.reader import StoredRun, WholeRun
 
@@ -75,7 +76,11 @@ def cells_at_ceiling(run: StoredRun) -> list[dict[str, Any]]:
     decided = (cell for cell in run.manifest.asked.cells if not run.awaits_check(cell))
     errors = {cell: run.checks.errors[run.last_check(cell)] for cell in decided}
     return [
-        {"cell": run.manifest.labels(cell), "mcse": error}
+        {
+            "cell": run.manifest.labels(cell),
+            "mcse": None if error == HEAVY_TAIL else error,
+            "heavy_tail": error == HEAVY_TAIL,
+        }
         for cell, error in errors.items()
         if not precision.is_met(error)
     ]
@@ -90,11 +95,18 @@ def precision_lines(run: StoredRun) -> list[str]:
         f"{reached:,} of {len(asked.cells):,} cells have reached a Monte Carlo error of "
         f"{precision.mcse:g} in {precision.measure}."
     ]
+    if run.manifest.check_version < CHECK_VERSION:
+        lines = [
+            f"{reached:,} of {len(asked.cells):,} cells were stopped by checks that did not look "
+            f"for heavy tails in {precision.measure}; repeat the `run` command to check them."
+        ]
     if short:
         lines.append(f"{len(short):,} hit the ceiling of {asked.replicates:,} replicates:")
     for each in short[:_CELLS_NAMED]:
         labels = ", ".join(f"{name}={label}" for name, label in each["cell"].items())
         error = "too few good fits" if each["mcse"] is None else f"{each['mcse']:.2g}"
+        if each["heavy_tail"]:
+            error = "a heavy tail, whose error this many replicates do not show"
         lines.append(f"  {labels or 'the only cell'}: {error}")
     if len(short) > _CELLS_NAMED:
         lines.append(f"  and {len(short) - _CELLS_NAMED:,} more, which `status --json` lists")

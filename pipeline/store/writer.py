@@ -76,6 +76,7 @@ class RunWriter(StoredRun):
         """Forget whatever is damaged or outdated, and note which files need rewriting."""
         known, repaired = self._old.cells if self._old else {}, 0
         self.parts = {key: some for key, some in self.parts.items() if key[0] in known}
+        self.part_values.clear()  # the workers read what they merge
         for key, intact in self._checked_blocks():
             contents, today = self.records.contents(key), self.manifest.fingerprints
             if key[0] not in known:  # only after run.json was replaced with an older one
