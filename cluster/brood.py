@@ -8,6 +8,7 @@ import asyncio
 import gc
 import os
 import signal
+import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,6 +20,8 @@ from numba.core.registry import cpu_target
 
 import discrimlab.pipeline.task  # noqa: F401
 from discrimlab.cluster.local import DASK_SETTINGS
+from discrimlab.pipeline.memory import is_out_of_memory, out_of_memory_message
+from discrimlab.pipeline.streams import forgiving_streams
 
 _MOST_FAILED_STARTS = 3
 _FAILED_TO_START = 3
@@ -90,11 +93,15 @@ class Brood:
         try:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
-            self._work(index)
-        except Exception:
+            with forgiving_streams(OSError):  # a user's rule may print
+                self._work(index)
+        except Exception as error:
             if self._is_needed(_FAILED_TO_START):
                 status = _FAILED_TO_START
-                traceback.print_exc()
+                if is_out_of_memory(error):
+                    print(f"A worker is {out_of_memory_message(error)}.", file=sys.stderr)
+                else:
+                    traceback.print_exc()
         finally:
             os._exit(status)
 

@@ -12,7 +12,8 @@ from discrimlab.cluster.placement import Placement, given_cores, requested_worke
 from discrimlab.cluster.progress import ProgressDisplay
 from discrimlab.cluster.sweep import Sweep
 from discrimlab.cluster.workers import Workers
-from discrimlab.pipeline.store.writer import RunWriter, open_writer
+from discrimlab.pipeline.recheck import check_unchanged, open_checked
+from discrimlab.pipeline.store.writer import RunWriter
 from discrimlab.pipeline.study import Study
 from discrimlab.pipeline.trial import try_user_code
 
@@ -26,16 +27,24 @@ def drive(
     placement: Placement,
     recompute: Collection[str] = (),
     show_progress: bool = True,
+    study_file: Path | None = None,
 ) -> None:
-    with open_writer(path, study, recompute) as run:
+    with open_checked(path, study, recompute) as run:
         if backlog := Backlog(run):
             try_user_code(study)
-            _compute(run, backlog, placement, show_progress)
+            _compute(run, backlog, placement, show_progress, study_file)
+            check_unchanged(run)
         else:
-            run.begin()
+            run.begin(study_file)
 
 
-def _compute(run: RunWriter, backlog: Backlog, placement: Placement, show_progress: bool) -> None:
+def _compute(
+    run: RunWriter,
+    backlog: Backlog,
+    placement: Placement,
+    show_progress: bool,
+    study_file: Path | None,
+) -> None:
     cores = given_cores()
     with ExitStack() as stack:
         # Workers that are sure to be needed start while the pilot compiles.
@@ -43,7 +52,7 @@ def _compute(run: RunWriter, backlog: Backlog, placement: Placement, show_progre
         if not chosen and cores > 1 and backlog.seconds_left > WORTH_A_CLUSTER:
             chosen = local_workers(cores)
         workers = chosen and stack.enter_context(chosen)
-        run.begin(device=placement.device, workers=placement.describe())
+        run.begin(study_file, device=placement.device, workers=placement.describe())
         backlog.costs.run_pilot(run.study)
         done_before = run.progress().total - backlog.fits_left
         display = stack.enter_context(closing(ProgressDisplay(done_before, show_progress)))

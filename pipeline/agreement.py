@@ -54,3 +54,23 @@ def _gap(expected: NDArray[Any], found: NDArray[Any]) -> float:
     if not (np.isfinite(a).all() and np.isfinite(b).all()):
         return np.inf
     return float(np.max(np.abs(a - b) / np.maximum(np.abs(a), 1), initial=0))
+
+
+def spread_of(values: NDArray[Any]) -> NDArray[Any]:
+    """How far a typical replicate lies from the median. Replicates are the first axis."""
+    usable = values[np.isfinite(values).reshape(len(values), -1).all(axis=1)]
+    if not len(usable):
+        return np.zeros(values.shape[1:])
+    return np.median(np.abs(usable - np.median(usable, axis=0)), axis=0)
+
+
+def gap_in_tolerances(expected: Any, found: Any, spread: Any) -> float:
+    """For one replicate of users' code. Up to 1 is put down to another machine's arithmetic.
+
+    An optimiser, or a fit in float32, turns BLAS's last bits into up to about 4e-5 of the
+    spread between replicates. No conclusion of a study can rest on so little.
+    """
+    with np.errstate(all="ignore"):
+        gaps = np.abs(expected - found) / (1e-4 * spread + 1e-6 * np.abs(expected) + 1e-13)
+    same = (expected == found) | (np.isnan(expected) & np.isnan(found))
+    return float(np.max(np.where(same, 0, np.nan_to_num(gaps, nan=np.inf))))

@@ -1,9 +1,17 @@
 """Things that happen inside fits and that the user should hear of once, such as a traceback."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+
+IN_LOGGED_JOB = "DISCRIMLAB_LOG_IS_IN_RUN"
+"""Set in the environment of a job whose output goes to a file in the run."""
+
+
+def output_is_kept() -> bool:
+    return IN_LOGGED_JOB in os.environ
 
 
 @dataclass(frozen=True)
@@ -14,6 +22,12 @@ class Notice:
     """The first replicate that it happened in, if it is worth replaying."""
     method: str = ""
     cell: str = ""
+    is_timeout: bool = False
+    message: str = ""
+    """The end of `text`, if users' code wrote it. It may quote cases, so no run keeps it."""
+
+    def without_message(self) -> "Notice":
+        return replace(self, text=self.text.removesuffix(self.message), message="")
 
 
 @dataclass
@@ -29,7 +43,7 @@ class Notices:
         return first is None
 
 
-Reporter = Callable[[str, Notice], None]
+Reporter = Callable[[str, Notice], object]
 
 _Listener = tuple[Notices, dict[int, str], str]
 _listener: ContextVar[_Listener | None] = ContextVar("listener", default=None)

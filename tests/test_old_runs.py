@@ -5,6 +5,7 @@ script, `data` has the `from-data` population, and `precision` ran to a precisio
 the files that they were made from, apart from the runs, so that no run finds its sources.
 """
 
+import shutil
 import sys
 import zipfile
 from pathlib import Path
@@ -14,6 +15,7 @@ import pytest
 import xarray as xr
 
 import discrimlab
+from discrimlab.pipeline.study import read_study_file
 from tests.studies import assert_same_bits
 
 
@@ -49,5 +51,24 @@ def test_it_opens_whole_and_summarises(old_runs, cli, name):
 def test_it_replays_from_its_stored_code(old_runs, name, cell, methods):
     if name == "objects" and sys.version_info[:2] != (3, 11):
         pytest.skip("a function from a script is kept as the bytecode of one Python version")
-    replayed = discrimlab.replay(name, cell, 7, methods)
+    replayed = discrimlab.replay(name, cell, 7, methods, stored_code=True)
     assert list(replayed["stored"].values) == ["same"] * len(methods)
+
+
+@pytest.mark.parametrize(("name", "cell"), [("files", {"shift": 0.5}), ("objects", None)])
+def test_its_pickle_is_not_loaded_unasked(old_runs, monkeypatch, name, cell):
+    monkeypatch.setattr("pickle.loads", lambda _: pytest.fail("the pickle was loaded"))
+    with pytest.raises(discrimlab.InputError, match="--stored-code"):
+        discrimlab.replay(name, cell, 7)
+
+
+def test_it_grows_with_its_own_code_and_then_holds_no_pickle(old_runs):
+    study = read_study_file(old_runs / "studies/files.toml")
+    study["methods"] = study["methods"][2:]  # the built-in ones may have new versions
+    before = discrimlab.open_results("files").load()
+    shutil.copy("studies/own.py", old_runs)
+    grown = discrimlab.run(study, "files", replicates=30, progress=False)
+    assert_same_bits(grown.isel(replicate=slice(20)), before)
+    assert not list(old_runs.glob("files/**/*.pickle"))
+    replayed = discrimlab.replay("files", {"shift": 0.5}, 25, stored_code=True)
+    assert list(replayed["stored"].values) == ["same", "same"]

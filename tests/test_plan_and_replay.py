@@ -101,8 +101,8 @@ def test_a_traceback_is_shown_once_and_its_replay_follows_the_code(tmp_path, cli
     assert "--recompute mine" in cli("run", "study/a.toml", status=2).err
 
     shutil.rmtree(tmp_path / "study")
-    assert "ZeroDivisionError" in cli(*words).err
-    assert "Using the run's copy" in caplog.text
+    assert "--stored-code" in cli(*words, status=2).err
+    assert "ZeroDivisionError" in cli(*words, "--stored-code").err
     assert [path.read_text() for path in tmp_path.rglob("code.py")] == [MINE]
 
 
@@ -111,6 +111,6 @@ def test_a_function_from_a_notebook_can_be_replayed(tmp_path):
         return [0.0, *X[0]]
 
     run(FIRST | {"methods": [first_case]}, tmp_path, replicates=5)
-    replayed = discrimlab.replay(tmp_path, {"training_size": 30}, 4)
+    replayed = discrimlab.replay(tmp_path, {"training_size": 30}, 4, stored_code=True)
     np.testing.assert_array_equal(replayed["coefficients"][0, 1:], replayed["X"][0])
     assert replayed["stored"].item() == "same"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import shlex
 import shutil
@@ -22,6 +23,7 @@ from distributed import Client, Security
 import discrimlab
 from discrimlab.cluster.slurm.keys import Keys
 from tests import own_code
+from tests.runs import contents
 from tests.slurm import call, job_field, private_slurm, queue, unshare, wait_for
 from tests.studies import assert_same_bits
 
@@ -192,6 +194,51 @@ def test_detached_run_is_the_study_as_submitted(cli, profile, status, tmp_path, 
     assert "nothing was submitted" in cli("submit", *arguments).out
 
 
+LEAKY = """
+def leaky(X, y, names: list):
+    print(names)
+    return [float(names[0]) if X[0, 0] > 1 else 0, *X[0]]
+"""
+
+
+def test_a_submitted_run_never_shows_the_cases(cli, profile, tmp_path):
+    def kept():
+        return b"".join(contents(tmp_path / "runs").values())
+
+    (tmp_path / "methods.py").write_text(LEAKY)
+    method = '{ use = "methods.py:leaky", names = ["Ann Example"] }]'
+    (tmp_path / "study.toml").write_text(re.sub(r"\{ name.*\]", method, STUDY))
+    job = cli("submit", *profile(extra=["--hold"]), "--replicates", 20).out.split()[2].rstrip(".")
+    assert b"Ann Example" not in kept()
+    call("scontrol", "release", job)
+    cli("status", "runs/study", "--watch")
+    assert b"ValueError" in kept()
+    assert b"Ann Example" not in kept()
+    assert not (tmp_path / "runs/study/run.slurm").exists()
+
+
+def test_scancel_removes_what_the_job_needed(cli, profile, brake, tmp_path):
+    job = cli("submit", *profile()).out.split()[2].rstrip(".")
+    wait_for(lambda: joined_jobs("runs/study"))
+    call("scancel", job)
+    wait_for(lambda: not queue())
+    assert not (tmp_path / "runs/study/run.slurm").exists()
+
+
+def test_a_change_that_no_fingerprint_sees_is_refused_by_submit_and_by_its_job(
+    cli, profile, tmp_path
+):
+    (tmp_path / "methods.py").write_text(METHODS.replace("[0.0,", "[float(open('b0').read()),"))
+    (tmp_path / "b0").write_text("0")
+    cli("run", "study.toml", "--replicates", 20)
+    job = cli("submit", *profile(extra=["--hold"])).out.split()[2].rstrip(".")
+    (tmp_path / "b0").write_text("1")
+    call("scontrol", "release", job)
+    assert "method paced has changed" in cli("status", "runs/study", "--watch", status=1).out
+    assert not (tmp_path / "runs/study/run.slurm").exists()
+    assert "method paced has changed" in cli("submit", *profile(), status=2).err
+
+
 def test_cancelled_worker_is_replaced_and_strangers_are_kept_out(
     start, profile, brake, tmp_path, local_results
 ):
@@ -300,8 +347,9 @@ def test_run_in_a_users_own_job_uses_its_cores(brake, cli, tmp_path, cores):
     job = call("sbatch", "--parsable", f"-c{cores}", f"--chdir={tmp_path}", "--wrap", script)
     wait_for(lambda: not queue())
     assert job_field(job, "JobState") == "COMPLETED"
-    spans = [list(map(float, path.read_text().split())) for path in marks.iterdir()]
-    at_once = max(sum(min(s) <= t <= max(s) for s in spans) for span in spans for t in span)
+    starts = [list(map(float, path.read_text().split())) for path in marks.iterdir()]
+    moments = [moment for own in starts for moment in own]
+    at_once = max(sum(any(0 <= t - x < 0.1 for x in own) for own in starts) for t in moments)
     assert at_once == cores
 
 
@@ -361,6 +409,7 @@ def test_detached_run_that_cannot_start_says_why(cli, profile, brake, tmp_path, 
     assert_failed_soon(job)
     for cause in causes:
         assert cause in shown
+    assert not (tmp_path / "runs/study/run.slurm").exists()
 
 
 def test_job_gets_its_gpus_and_says_so_if_it_cannot_use_them(cli, profile, tmp_path):
@@ -479,7 +528,7 @@ def test_every_kind_of_users_code_gives_its_local_results(cli, profile, tmp_path
     cli("status", "runs/study", "--watch")
     assert_complete(tmp_path / "runs/study", expected)
     logged = "".join(log.read_text() for log in tmp_path.glob("runs/study/logs/driver-*.log"))
-    assert (caplog.text + logged).count("ValueError: unlucky") == 1
+    assert (caplog.text + logged).count("\nValueError") == 1
 
 
 @pytest.mark.stress

@@ -9,7 +9,6 @@ import argparse
 import atexit
 import gc
 import importlib
-import os
 import pkgutil
 import signal
 import sys
@@ -18,6 +17,8 @@ from typing import NoReturn
 
 import discrimlab
 from discrimlab.pipeline.errors import InputError, RunError
+from discrimlab.pipeline.memory import is_out_of_memory, out_of_memory_message
+from discrimlab.pipeline.streams import forgiving_streams
 from discrimlab.workflows import commands
 
 # Python's last collection, over all that Numba and Dask have loaded, would add to every command.
@@ -50,20 +51,41 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 2 bad input, 130 interrupted, 1 anything else."""
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        with forgiving_streams():
+            return _status_of(argv)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _status_of(argv: Sequence[str] | None) -> int:
+    try:
         arguments = _parser().parse_args(argv)
+        if getattr(arguments, "format", "table") != "table" and not sys.stdout.isatty():
+            _write_utf8()
         arguments.main(arguments)
         sys.stdout.flush()
     except InputError as error:
         return _fail(f"error: {error}", 2)
-    except BrokenPipeError:  # as with `| head`; Python would complain again when it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (RunError, OSError) as error:
-        return _fail(f"error: {error}", 1)
+    except UnicodeEncodeError as error:  # in a file's name, or in what another program is sent
+        text = error.object[error.start : error.end]
+        return _fail(f"error: {text!r} cannot be written in {error.encoding}; set PYTHONUTF8=1", 1)
     except KeyboardInterrupt as interrupt:
         return _fail(" ".join(["interrupted.", *getattr(interrupt, "__notes__", ())]), 130)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    except Exception as error:
+        if is_out_of_memory(error):
+            # Libraries that were left half started would print tracebacks as Python exits.
+            atexit.register(setattr, sys, "unraisablehook", lambda _: None)
+            return _fail(f"error: {out_of_memory_message(error)}", 1)
+        if not isinstance(error, RunError | OSError):
+            raise
+        return _fail(f"error: {error}", 1)
     return 0
+
+
+def _write_utf8() -> None:
+    """Output for a file or another program keeps every character, whatever the locale."""
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(encoding="utf-8")
 
 
 def _fail(message: str, status: int) -> int:

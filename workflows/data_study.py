@@ -17,6 +17,7 @@ from discrimlab.pipeline.data.cases import Data, Selection
 from discrimlab.pipeline.errors import InputError
 from discrimlab.pipeline.methods.base import Method
 from discrimlab.pipeline.registry import default_name
+from discrimlab.pipeline.store.guards import check_output
 from discrimlab.pipeline.study import make_methods, make_study, read_study_file
 from discrimlab.workflows.catalogue import built_in_studies
 
@@ -125,6 +126,7 @@ def save(path: Path, file: Path, selection: Selection, data: Data, chosen: Chose
         sizes=[n // 2, n, 2 * n, 4 * n][int(rarer < 5) :],
         n=n,
     )
+    check_output(path)
     if not folder.is_dir():
         raise InputError(f"there is no folder {folder}; make it, or save the study elsewhere")
     make_study(path.stem, tomllib.loads(text), folder)

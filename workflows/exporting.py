@@ -1,6 +1,7 @@
 """Write a run's fits to a file for other programs."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,8 +19,10 @@ STDOUT = Path("-")
 def export(source: Source, out: Path, format: str) -> int:
     """Returns the number of rows."""
     if out == STDOUT:
-        return _write(source, sys.stdout.buffer, format)
-    with whole_file(out) as file:
+        with suppress(BrokenPipeError):  # the reader has seen enough, as `head` soon has
+            return _write(source, sys.stdout.buffer, format)
+        return 0
+    with whole_file(out, Path(source.whole.attrs["path"])) as file:
         return _write(source, file, format)
 
 

@@ -3,9 +3,9 @@
 import logging
 import numbers
 import os
-import pickle
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +13,39 @@ import numpy as np
 import xarray as xr
 
 from discrimlab.kernels.status import NAMES, PENDING
+from discrimlab.pipeline import registry
 from discrimlab.pipeline.analysis.selection import Names, find_level, pick, pick_one
+from discrimlab.pipeline.data.population import FromData
 from discrimlab.pipeline.design import Cell, describe
-from discrimlab.pipeline.errors import InputError, RunError
+from discrimlab.pipeline.errors import InputError
+from discrimlab.pipeline.measures.base import Measure
 from discrimlab.pipeline.measures.of_fit import Coefficients
+from discrimlab.pipeline.methods.base import Method
 from discrimlab.pipeline.simulation import Results, Simulation, training_sets
-from discrimlab.pipeline.store import durable
 from discrimlab.pipeline.store.dataset import to_dataset
-from discrimlab.pipeline.store.growth import difference, plain, stored_cell
+from discrimlab.pipeline.store.growth import (
+    difference,
+    given_parameters,
+    stored_cell,
+    stored_definition,
+)
+from discrimlab.pipeline.store.kept_code import KeptCode
 from discrimlab.pipeline.store.manifest import CellIndex, Manifest
 from discrimlab.pipeline.store.metadata import term_names
-from discrimlab.pipeline.store.publishing import KEPT_STUDY
+from discrimlab.pipeline.store.own_runs import own_study_file
 from discrimlab.pipeline.store.reader import StoredRun
-from discrimlab.pipeline.study import Study, make_study
+from discrimlab.pipeline.store.restoring import built_in, cell_from, kept_estimates
+from discrimlab.pipeline.study import Study
+from discrimlab.pipeline.user.base import UserComponent
+from discrimlab.pipeline.user.code import is_user_code
+from discrimlab.workflows.catalogue import StudySource, load_study
 
 _log = logging.getLogger("discrimlab")
+_POPULATION = "the population"
+_OTHER_WAYS = (
+    "give your study with --study FILE, or if you trust the run, use its copy of the code with "
+    "--stored-code (in Python, study= or stored_code=True)"
+)
 
 
 def replay(
@@ -35,11 +53,14 @@ def replay(
     cell: Mapping[str, Any] | str | None = None,
     replicate: int = 0,
     methods: Names = None,
+    *,
+    study: StudySource | None = None,
+    stored_code: bool = False,
 ) -> xr.Dataset:
     """Draw one replicate's training set again, and fit it here, with no cluster.
 
-    Your own code is run as it is now, so that a fix can be tried. If it cannot be loaded from where
-    the study was, the run's copy is used. Either way, replay only runs that you trust.
+    If you ran the study into this folder from a file, its code is run as it is now, so that a fix
+    can be tried. Otherwise users' code runs only if `study` or `stored_code` says which.
 
     Parameters
     ----------
@@ -51,29 +72,46 @@ def replay(
         Counted from 0.
     methods
         The default is all of the study's.
+    study
+        A TOML file or a dictionary, as for `run`, whose code is to be run as it is now.
+    stored_code
+        Run the copy of the code that the run holds. Use it only for a run that you trust.
 
     Returns
     -------
     xarray.Dataset
         `X` and `y`, and for each method `status` (its name), the measures, `coefficients`,
-        `message` (tracebacks and warnings) and `stored`, which says whether the run holds the
-        `same` result, a `different` one, or none yet (`pending`).
+        `message` (tracebacks and warnings), `changed` and `stored`. `changed` names the components
+        that are no longer as they were in the run. `stored` says whether the run holds the `same`
+        result, a `different` one, or none yet (`pending`). It is `changed` for equal numbers from
+        a method or population that has changed.
     """
+    if study is not None and stored_code:
+        raise InputError("--study and --stored-code each say which code to run; give only one")
     stored = StoredRun(Path(run).expanduser())
     asked = stored.manifest.asked
     index, names = _find_cell(stored.manifest, cell or {}), pick("method", methods, asked.methods)
     if not (isinstance(replicate, numbers.Integral) and 0 <= replicate < asked.replicates):
         raise InputError(f"there is no replicate {replicate!r}; give 0 to {asked.replicates - 1}")
-    study, chosen = _study_and_cell(stored, index)
-    _warn_of_changes(stored.manifest, study, names)
-    results, messages = _fit(study, chosen, names, int(replicate))
-    X, y = training_sets(chosen, study.seed, [int(replicate)])
+    made, seed = _Components(stored, study, stored_code), stored.manifest.seed
+    chosen, fitted = made.cell(index), {name: made.method(name) for name in names}
+    measures = {name: made.measure(name) for name in asked.measures}
+    changes = _changes(stored.manifest, index, chosen, fitted, measures)
+    results, messages = _fit(chosen, seed, fitted, measures, int(replicate))
+    X, y = training_sets(chosen, seed, [int(replicate)])
+    verdicts, changed = _compared(stored, chosen, names, replicate, results), []
+    for k, name in enumerate(names):
+        own = [x for x in changes if x in (_POPULATION, f"method {name}")]
+        changed.append("; ".join([*own, *(x for x in changes if x.startswith("measure "))]))
+        if own and verdicts[k] == "same":
+            verdicts[k] = "changed"
     variables: dict[str, Any] = {
         "X": (("case", "predictor"), X[0]),
         "y": ("case", y[0].astype(np.int64)),
         "status": ("method", [NAMES[results["status", name][0]] for name in names]),
         **_measures(results, names),
-        "stored": ("method", _compared(stored, chosen, names, replicate, results)),
+        "stored": ("method", verdicts),
+        "changed": ("method", changed),
         "message": ("method", messages),
     }
     predictors = [f"x{j + 1}" for j in range(X.shape[2])]
@@ -113,58 +151,97 @@ def _find_cell(manifest: Manifest, cell: Mapping[str, Any] | str) -> CellIndex:
     return index
 
 
-def _study_and_cell(stored: StoredRun, index: CellIndex) -> tuple[Study, Cell]:
-    manifest, asked = stored.manifest, stored.manifest.asked
+class _Components:
+    """Built-in ones are made from their definitions, and users' from code that the user chose."""
 
-    def with_cell(study: Study) -> tuple[Study, Cell]:
-        cell = study.cells[asked.cells.index(index)]
-        if change := difference(manifest.cells[index].definition, stored_cell(cell).definition):
-            raise InputError(f"the population has changed since the run: {change}")
-        return study, cell
+    def __init__(self, stored: StoredRun, study: StudySource | None, stored_code: bool) -> None:
+        self._path, self._manifest, self._source = stored.path, stored.manifest, study
+        self._kept = KeptCode(stored.path, stored.manifest) if stored_code else None
 
-    try:
-        if asked.from_file:
-            return with_cell(make_study(asked.name, asked.file, Path(asked.folder)))
-    except InputError as error:
-        if KEPT_STUDY not in manifest.published:
-            raise
-        _log.warning(f"Using the run's copy of your code and data, because: {error}")
-    return with_cell(_kept_study(stored))
+    def method(self, name: str) -> Method:
+        return self._made("method", name, self._manifest.methods[name], registry.make_method)
+
+    def measure(self, name: str) -> Measure:
+        definition = self._manifest.measures[name].definition
+        return self._made("measure", name, definition, registry.make_measure)
+
+    def _made(self, kind: str, name: str, definition: Mapping[str, Any], make: Any) -> Any:
+        if not _is_users(definition):
+            return built_in(make, definition, f"{kind} {name}")
+        if self._kept:
+            return self._kept.component(kind, name)
+        known = self._study.methods if kind == "method" else self._study.measures
+        if name not in known:
+            raise InputError(f"the study no longer has the {kind} {name}; {_OTHER_WAYS}")
+        return known[name]
+
+    def cell(self, index: CellIndex) -> Cell:
+        manifest = self._manifest
+        definition, labels = manifest.cells[index].definition, manifest.labels(index)
+        size = definition["training_size"]
+        if not _is_users(definition):
+            if definition["use"] == FromData.use:
+                return Cell(labels, kept_estimates(self._path, manifest, definition), size)
+            given = given_parameters(manifest.asked.file, labels) | {"kind": definition["use"]}
+            return cell_from(labels, given, size, Path())
+        if self._kept:
+            return Cell(labels, self._kept.component("population", index), size)
+        for cell in self._study.cells:
+            if cell.labels == labels:
+                return cell
+        raise InputError(f"the study no longer has the cell {describe(labels)}; {_OTHER_WAYS}")
+
+    @cached_property
+    def _study(self) -> Study:
+        if self._source is not None:
+            return load_study(self._source)
+        own = own_study_file(self._path, self._manifest.asked)
+        if own is None:
+            raise InputError(f"the run has users' code, which is never run unasked; {_OTHER_WAYS}")
+        try:
+            return load_study(own)
+        except InputError as error:
+            raise InputError(f"{error}\nPut that right, or {_OTHER_WAYS}") from None
 
 
-def _kept_study(stored: StoredRun) -> Study:
-    path = stored.path / KEPT_STUDY
-    if durable.checksum_of([path]) != stored.manifest.published.get(KEPT_STUDY, -1):
-        raise RunError(f"{path} is missing or altered; repeat the `run` command to repair it")
-    try:
-        study: Study = pickle.loads(path.read_bytes())
-    except (ImportError, AttributeError, TypeError, ValueError) as error:
-        raise RunError(
-            f"{path} cannot be loaded ({error}); use the versions in the run's invocations.jsonl"
-        ) from None
-    return study
+def _is_users(definition: Mapping[str, Any]) -> bool:
+    return bool(definition["use"] == UserComponent.use or is_user_code(definition["use"]))
 
 
-def _warn_of_changes(manifest: Manifest, study: Study, names: list[str]) -> None:
-    pairs = [(f"Method {name}", manifest.methods[name], study.methods[name]) for name in names]
-    for what, before, component in [
-        *pairs,
-        *((f"Measure {x}", manifest.measures[x].definition, m) for x, m in study.measures.items()),
-    ]:
-        if change := difference(before, plain(component.definition())):
-            _log.warning(f"{what} has changed since the run: {change}.")
+def _changes(
+    manifest: Manifest,
+    index: CellIndex,
+    cell: Cell,
+    methods: Mapping[str, Method],
+    measures: Mapping[str, Measure],
+) -> list[str]:
+    """Warn of each component that is no longer as it was in the run, and return their names."""
+    pairs = {_POPULATION: (manifest.cells[index].definition, stored_cell(cell).definition)}
+    for name, method in methods.items():
+        pairs[f"method {name}"] = manifest.methods[name], stored_definition(method)
+    for name, measure in measures.items():
+        pairs[f"measure {name}"] = manifest.measures[name].definition, stored_definition(measure)
+    changes = {what: text for what, pair in pairs.items() if (text := difference(*pair))}
+    for what, text in changes.items():
+        _log.warning(f"{what[0].upper()}{what[1:]} has changed since the run: {text}.")
+    return list(changes)
 
 
-def _fit(study: Study, cell: Cell, names: list[str], replicate: int) -> tuple[Results, list[str]]:
+def _fit(
+    cell: Cell,
+    seed: int,
+    methods: Mapping[str, Method],
+    measures: Mapping[str, Measure],
+    replicate: int,
+) -> tuple[Results, list[str]]:
     """One method at a time, so that each has its own messages."""
     results: Results = {}
     messages = []
-    for name in names:
-        method = study.methods[name]
-        measures = study.measures
-        if method.is_linear and "coefficients" not in measures:
-            measures = measures | {"coefficients": Coefficients()}
-        simulation = Simulation(cell, study.seed, {name: method}, measures, replicates=1)
+    for name, method in methods.items():
+        shown = dict(measures)
+        if method.is_linear:
+            shown.setdefault("coefficients", Coefficients())
+        simulation = Simulation(cell, seed, {name: method}, shown, replicates=1)
         results |= simulation.run(replicate, replicate + 1)
         messages.append("\n".join(notice.text for notice in simulation.notices.by_key.values()))
     return results, messages

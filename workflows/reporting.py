@@ -6,6 +6,7 @@ from pathlib import Path
 from discrimlab.pipeline.analysis.selection import Names, Results, Where
 from discrimlab.pipeline.analysis.source import Source
 from discrimlab.pipeline.errors import InputError
+from discrimlab.pipeline.store.guards import check_output
 from discrimlab.workflows.report.evidence import Evidence
 from discrimlab.workflows.report.findings import findings
 from discrimlab.workflows.report.page import write_page
@@ -65,4 +66,6 @@ def _page(source: Source, out: _Place) -> Path:
     nearest = next(folder for folder in page.absolute().parents if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InputError(f"cannot write in {nearest}; choose another place with --out")
+    for place in (page, page.with_name(f"{page.stem}-figures")):
+        check_output(place, Path(source.whole.attrs["path"]))
     return page

@@ -9,7 +9,7 @@ from discrimlab.cluster.driver import drive
 from discrimlab.cluster.placement import Placement
 from discrimlab.cluster.slurm.profile import ProfileSource, load_profile
 from discrimlab.pipeline.store.reader import StoredRun
-from discrimlab.workflows.catalogue import StudySource, default_folder, load_study
+from discrimlab.workflows.catalogue import StudySource, default_folder, find_study_file, load_study
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -65,5 +65,5 @@ def run(
     placement = Placement(workers, scheduler, client, profile, device)
     placement.check(path)
     names = [recompute] if isinstance(recompute, str) else recompute
-    drive(loaded, path, placement, names, progress)
+    drive(loaded, path, placement, names, progress, find_study_file(study))
     return to_dataset(StoredRun(path))

@@ -11,16 +11,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import cloudpickle
+from cryptography.fernet import Fernet, InvalidToken
 
 from discrimlab.cluster.driver import drive
 from discrimlab.cluster.placement import Placement
 from discrimlab.cluster.slurm import control
 from discrimlab.cluster.slurm.folder import JobFolder, write_private
-from discrimlab.cluster.slurm.logs import OWN_ERROR
 from discrimlab.cluster.slurm.profile import Profile
 from discrimlab.cluster.slurm.scripts import job_script, refuse_second_driver
-from discrimlab.pipeline.errors import InputError, RunError
-from discrimlab.pipeline.store.writer import open_writer
+from discrimlab.pipeline.errors import RunError
+from discrimlab.pipeline.recheck import open_checked
 from discrimlab.pipeline.study import Study
 from discrimlab.pipeline.trial import try_user_code
 
@@ -36,22 +36,30 @@ class Submission:
 
 
 def submit(
-    study: Study, path: Path, profile: Profile, device: str, recompute: Collection[str] = ()
+    study: Study,
+    path: Path,
+    profile: Profile,
+    device: str,
+    recompute: Collection[str] = (),
+    study_file: Path | None = None,
 ) -> str | None:
     """Make or grow the run, and return its driver's job id, or None if it is complete."""
     folder = JobFolder.of(path)
-    with open_writer(path, study, recompute) as run:
+    with open_checked(path, study, recompute) as run:
         refuse_second_driver(folder)  # again, now that no other `submit` can get in between
         if run.progress().complete:
-            run.begin()
+            run.begin(study_file)
             return None
         try_user_code(study)
-        run.begin(workers="submitted to SLURM")
+        run.begin(study_file, workers="submitted to SLURM")
         folder.begin()
         content = cloudpickle.dumps(Submission(study, profile, folder, device))
-        write_private(folder.submission, content)
+        # Only the job's script has the key. SLURM deletes that when the job ends, also if the job
+        # never starts or is killed, and so cannot remove the file.
+        key = Fernet.generate_key()
+        write_private(folder.submission, Fernet(key).encrypt(content))
         try:
-            job = job_script("driver", profile, folder, folder.submission).submit()
+            job = job_script("driver", profile, folder, folder.submission, key.decode()).submit()
         except control.SlurmError as refusal:
             folder.remove_private()
             raise RunError(f"SLURM refuses the driver's job ({refusal}); try again") from None
@@ -59,13 +67,12 @@ def submit(
     return job
 
 
-def _read_submission(path: Path) -> Submission:
+def _read_submission(path: Path, key: str) -> Submission:
     try:
-        with open(path, "rb") as file:
-            # Unpickling runs code, and others may be able to write in a group's run folder.
-            if os.fstat(file.fileno()).st_uid != os.getuid():
-                raise RunError(f"{path} belongs to another user; submit again")
-            return pickle.load(file)
+        # Unpickling runs code, so it matters that only the key's holder can have written this.
+        return pickle.loads(Fernet(key).decrypt(path.read_bytes()))
+    except InvalidToken:
+        raise RunError(f"{path} is not what was submitted; submit again") from None
     except FileNotFoundError:
         raise RunError(f"{path} is missing: the run was cancelled or moved; submit again") from None
 
@@ -74,9 +81,11 @@ def _timed_out(folder: JobFolder, job: str) -> bool:
     return any(j.id == job and j.reason == "TimeLimit" for j in control.list_jobs(folder.names))
 
 
-def _drive(submission: Submission) -> None:
+def drive_submission(path: Path, key: str) -> bool:
+    """Returns whether the job has gone back into the queue."""
     from discrimlab.cluster.slurm.own_job import OwnJob, TimeIsUp  # Dask is slow to import
 
+    submission = _read_submission(path, key)
     folder = submission.folder
     own = OwnJob(os.environ["SLURM_JOB_ID"], submission.profile, folder)
     print(f"{time.strftime('%F %T')} driving {folder.run} in job {own.id}", file=sys.stderr)
@@ -85,9 +94,8 @@ def _drive(submission: Submission) -> None:
     except KeyboardInterrupt as interrupt:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # requeueing sends one
         if not (isinstance(interrupt, TimeIsUp) or _timed_out(folder, own.id)):
-            raise  # The submission stays, in case it is SLURM that requeues the job.
+            raise
         if not own.progressed:
-            folder.remove_private()
             raise RunError(
                 "the job reached its time limit with no work done; raise the profile's walltime"
             ) from None
@@ -96,17 +104,6 @@ def _drive(submission: Submission) -> None:
             control.call("scontrol", "requeue", own.id)
         except control.SlurmError as error:
             raise RunError(f"the job cannot be requeued ({error}); submit again") from None
-    else:
-        folder.remove_private()
-        print(f"Complete: discrimlab summary {shlex.quote(str(folder.run))}", file=sys.stderr)
-
-
-if __name__ == "__main__":
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        _drive(_read_submission(Path(sys.argv[1])))
-    except (InputError, RunError, OSError) as error:
-        sys.exit(f"{OWN_ERROR}{error}")
-    except KeyboardInterrupt:
-        print("Interrupted. Finished work is kept.", file=sys.stderr)
-        sys.exit(130)
+        return True
+    print(f"Complete: discrimlab summary {shlex.quote(str(folder.run))}", file=sys.stderr)
+    return False

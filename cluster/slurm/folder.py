@@ -53,7 +53,7 @@ class JobFolder:
 
     @property
     def submission(self) -> Path:
-        return self.private / "submission.pickle"
+        return self.private / "submission"
 
     @property
     def _list(self) -> Path:
@@ -74,7 +74,8 @@ class JobFolder:
         shutil.rmtree(self.private, ignore_errors=True)
 
     def forget_jobs(self) -> None:
-        self._list.write_text("")
+        self._list.unlink(missing_ok=True)  # in case it is a link
+        self._list.touch()
 
     def record(self, role: Role, job: str) -> None:
         with open(self._list, "a") as file:
@@ -82,9 +83,11 @@ class JobFolder:
 
     def recorded(self) -> dict[str, Role]:
         """The jobs of the latest `run` or `submit`, oldest first."""
-        lines = self._list.read_text().splitlines() if self.has_had_jobs else []
+        lines = self._list.read_text(errors="replace").splitlines() if self.has_had_jobs else []
         pairs = [line.partition(" ")[::2] for line in lines]
-        return {job: role for word, job in pairs for role in ROLES if word == role}
+        return {
+            job: role for word, job in pairs for role in ROLES if word == role and job.isdecimal()
+        }
 
 
 def write_private(path: Path, content: bytes) -> None:

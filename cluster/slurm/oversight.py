@@ -6,6 +6,7 @@ from typing import NamedTuple
 from discrimlab.cluster.slurm import control, logs
 from discrimlab.cluster.slurm.folder import JobFolder, Role
 from discrimlab.pipeline.errors import InputError, RunError
+from discrimlab.pipeline.store.guards import refuse_links
 from discrimlab.pipeline.store.manifest import read_manifest
 
 _LOGS_READ = 50
@@ -78,5 +79,6 @@ def cancel(run: Path) -> set[str]:
     if not cancelled and not run.exists():
         raise InputError(f"{run} is not a run; give the folder that `run` or `submit` wrote")
     if cancelled and folder.has_had_jobs:
+        refuse_links(run)
         folder.forget_jobs()
     return cancelled

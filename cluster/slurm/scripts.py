@@ -12,13 +12,15 @@ from discrimlab.cluster.slurm import control
 from discrimlab.cluster.slurm.folder import JobFolder, Role
 from discrimlab.cluster.slurm.profile import Profile
 from discrimlab.pipeline.errors import InputError, RunError
+from discrimlab.pipeline.notices import IN_LOGGED_JOB
 
-_MODULES = {"driver": "detached", "worker": "worker"}
+_MODULES = {"driver": "driver_job", "worker": "worker"}
 # Unlike `set -e`, this lets pass what fails inside `module` or a sourced file.
 _STOP_ON_FAILURE = """\
 setup_failed() {
     (( ${#BASH_SOURCE[@]} > 2 )) && return
     echo "discrimlab: error: a setup line of the profile failed with status $1: $2" >&2
+    [[ ${discrimlab_private-} ]] && rm -rf "$discrimlab_private"
     exit 1
 }
 trap 'setup_failed $? "$BASH_COMMAND"' ERR"""
@@ -49,7 +51,10 @@ def program(role: Role, argument: Path) -> list[str]:
     return [sys.executable, "-P", "-m", f"{__package__}.{_MODULES[role]}", str(argument)]
 
 
-def job_script(role: Role, profile: Profile, folder: JobFolder, argument: Path) -> JobScript:
+def job_script(
+    role: Role, profile: Profile, folder: JobFolder, argument: Path, key: str = "KEY"
+) -> JobScript:
+    """`key` unlocks the submission of a driver."""
     log = Path(str(folder.logs).replace("%", "%%"), folder.log(role, "%j").name)
     options = [
         [f"--job-name={folder.name(role)}"],
@@ -59,10 +64,14 @@ def job_script(role: Role, profile: Profile, folder: JobFolder, argument: Path) 
         *profile.options(),
     ]
     setup = [_STOP_ON_FAILURE, *profile.setup, "trap - ERR", ""] if profile.setup else []
-    threads = " ".join(f"{name}={count}" for name, count in ONE_THREAD.items())
-    return JobScript(
-        options, [*setup, f"export {threads}", f"exec {shlex.join(program(role, argument))}"]
-    )
+    variables = " ".join(f"{name}={x}" for name, x in (ONE_THREAD | {IN_LOGGED_JOB: "1"}).items())
+    command = f"exec {shlex.join(program(role, argument))}"
+    if role == "driver":
+        if setup:
+            setup.insert(0, f"discrimlab_private={shlex.quote(str(folder.private))}")
+        # Unlike an argument, a here-document is shown by neither `ps` nor `set -x`.
+        command += f" <<'END'\n{key}\nEND"
+    return JobScript(options, [*setup, f"export {variables}", command])
 
 
 def dry_run(profile: Profile, run: Path, detached: bool) -> str:

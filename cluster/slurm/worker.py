@@ -22,6 +22,7 @@ from discrimlab.cluster.gpu import visible_gpus
 from discrimlab.cluster.slurm.keys import Invitation, Keys
 from discrimlab.cluster.slurm.logs import OWN_ERROR
 from discrimlab.pipeline.errors import InputError, RunError
+from discrimlab.pipeline.memory import is_out_of_memory, out_of_memory_message
 
 _SECONDS_TO_REACH = 20
 _SECONDS_TO_JOIN = 120
@@ -101,3 +102,7 @@ if __name__ == "__main__":
         _work(Keys(Path(sys.argv[1])))
     except (InputError, RunError) as error:
         sys.exit(f"{OWN_ERROR}{error}")
+    except (MemoryError, OSError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        sys.exit(f"{OWN_ERROR}{out_of_memory_message(error)}")

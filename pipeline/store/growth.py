@@ -3,16 +3,20 @@
 import json
 import shlex
 from collections.abc import Collection, Mapping
-from pathlib import Path
+from dataclasses import replace
+from pathlib import Path, PurePath
 from typing import Any
 
-from discrimlab.pipeline.component import digest
+from discrimlab.pipeline.component import Component, digest
 from discrimlab.pipeline.design import Cell, read_levels
 from discrimlab.pipeline.errors import InputError, unknown
 from discrimlab.pipeline.precision import CHECK_VERSION, read_precision
 from discrimlab.pipeline.store.layout import Layout
 from discrimlab.pipeline.store.manifest import Asked, CellIndex, Manifest, StoredCell, StoredMeasure
 from discrimlab.pipeline.study import Study
+from discrimlab.pipeline.user.base import UserComponent
+from discrimlab.pipeline.user.code import is_user_code, name_of
+from discrimlab.pipeline.user.confidential import holds_data
 
 _AFRESH = "use --out to start a new run"
 # Keys of a cell's definition that may differ where a factor sets another key.
@@ -44,15 +48,15 @@ def manifest_for(
         tuple(places[name][cell.labels[name]] for name in factors): stored_cell(cell)
         for cell in study.cells
     }
-    methods = {name: plain(method.definition()) for name, method in study.methods.items()}
+    methods = {name: stored_definition(method) for name, method in study.methods.items()}
     measures = {
-        name: StoredMeasure(plain(measure.definition()), measure.per_term, measure.better)
+        name: StoredMeasure(stored_definition(measure), measure.per_term, measure.better)
         for name, measure in study.measures.items()
     }
-    file = plain(study.file.model_dump())
+    file = _stored_file(study)
     lists = [*methods], [*measures], labels, [*cells]
     again = sorted({*recompute, *unfinished})
-    from_file = _is_plain(study.file.model_dump())
+    from_file = is_plain(dict(study.file))
     asked = Asked(study.name, file, study.replicates, *lists, str(study.folder), again, from_file)
     if old is None:
         terms = max(cell.terms for cell in cells.values())
@@ -60,6 +64,13 @@ def manifest_for(
         layout = Layout.choose(study.replicates, len(methods), terms, values)
         held = study.replicates, methods, measures, factors, cells
         return Manifest(layout, study.seed, *held, asked, check_version=CHECK_VERSION)
+    # Version 0.1.0 wrote data out in full, and its results are tied to that spelling.
+    for name, was in old.methods.items():
+        if name in methods and not difference(was, methods[name]):
+            methods[name] = was
+    for name, before in old.measures.items():
+        if name in measures and not difference(before.definition, measures[name].definition):
+            measures[name] = replace(measures[name], definition=before.definition)
     grown = Manifest(
         old.layout,
         study.seed,
@@ -72,6 +83,7 @@ def manifest_for(
         old.generations
         | {name: old.generations.get(name, 0) + 1 for name in recompute if name not in unfinished},
         check_version=CHECK_VERSION,
+        inputs=old.inputs,
     )
     _refuse_changed_population(old, grown, study)
     _refuse_changed_definitions(old, grown, recompute)
@@ -84,24 +96,82 @@ def check_precision(study: Study) -> None:
 
 
 def plain(value: Any) -> Any:
-    return json.loads(json.dumps(value, default=lambda x: getattr(x, "__name__", str(x))))
+    """As JSON data. An object is only named, since its `str` could show all that it holds."""
+
+    def named(x: Any) -> str:
+        return str(x) if isinstance(x, PurePath) else name_of(x)
+
+    return json.loads(json.dumps(value, default=named))
 
 
-def _is_plain(value: Any) -> bool:
+def is_plain(value: Any) -> bool:
     if isinstance(value, dict | list):
-        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+        return all(map(is_plain, value.values() if isinstance(value, dict) else value))
     return value is None or isinstance(value, str | int | float | Path)
 
 
+def _digest_of(value: Any) -> str:
+    return f"<{digest(value).hex()[:16]}>"
+
+
+def _without_data(parameters: Mapping[str, Any], spared: Collection[str] = ()) -> dict[str, Any]:
+    """Parameters of users' code as JSON, with a digest in place of each that may hold cases."""
+
+    def kept(value: Any) -> Any:
+        if isinstance(value, str | list | Mapping) and holds_data(value):
+            return _digest_of(plain(_with_text_keys(value)))
+        return plain(value)
+
+    return {key: plain(x) if key in spared else kept(x) for key, x in parameters.items()}
+
+
+def _with_text_keys(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _with_text_keys(item) for key, item in value.items()}
+    return list(map(_with_text_keys, value)) if isinstance(value, list) else value
+
+
+def stored_definition(component: Component) -> dict[str, Any]:
+    definition = component.definition()
+    return _without_data(definition) if isinstance(component, UserComponent) else plain(definition)
+
+
+def _stored_file(study: Study) -> dict[str, Any]:
+    def entry(given: Any) -> Any:
+        if isinstance(given, Mapping) and is_user_code(given.get("use", given.get("name"))):
+            return _without_data(given, spared=["use", "name"])
+        return given
+
+    file = dict(study.file)
+    for key in ("methods", "measures"):
+        file[key] = list(map(entry, file[key]))
+    kinds = {type(cell.population) for cell in study.cells}
+    if any(issubclass(kind, UserComponent) for kind in kinds):
+        built_in = (kind for kind in kinds if not issubclass(kind, UserComponent))
+        spared = {"kind", *(key for kind in built_in for key in kind.model_fields)}
+
+        def level(factor: str, given: Any) -> Any:
+            if isinstance(given, Mapping):
+                return _without_data(given, spared)
+            return _without_data({factor: given}, spared)[factor]
+
+        file["population"] = _without_data(file["population"], spared)
+        file["factors"] = {
+            name: {label: level(name, x) for label, x in levels.items()}
+            if isinstance(levels, Mapping)
+            else levels
+            for name, levels in file["factors"].items()
+        }
+    return dict(plain(file))
+
+
 def stored_cell(cell: Cell) -> StoredCell:
-    definition = {"training_size": cell.training_size, **cell.population.definition()}
+    definition = {"training_size": cell.training_size, **stored_definition(cell.population)}
     # A matrix would otherwise be written out once for every cell.
-    short = {
-        k: v if len(str(v)) < 200 else f"<{digest(v).hex()[:16]}>" for k, v in definition.items()
-    }
+    short = {key: x if len(str(x)) < 200 else _digest_of(x) for key, x in definition.items()}
     truth = cell.population.true_coefficients()
     terms = cell.population.predictor_count + 1
-    return StoredCell(plain(short), terms, None if truth is None else truth.tolist())
+    return StoredCell(short, terms, None if truth is None else truth.tolist())
 
 
 def _grown_factors(old: dict[str, list[Any]], new: dict[str, list[Any]]) -> dict[str, list[Any]]:
@@ -118,8 +188,12 @@ def difference(old: Mapping[str, Any], new: Mapping[str, Any], skip: Collection[
     return "; ".join(
         f"{key} was {old.get(key, 'the default')} and is now {new.get(key, 'the default')}"
         for key in dict.fromkeys([*old, *new])
-        if key not in skip and old.get(key) != new.get(key)
+        if key not in skip and not _is_same(old.get(key), new.get(key))
     )
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    return bool(old == new or _digest_of(old) == new or old == _digest_of(new))
 
 
 def _refuse_changed_population(old: Manifest, new: Manifest, study: Study) -> None:

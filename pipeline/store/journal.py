@@ -40,8 +40,11 @@ class Journal:
 
     @property
     def needs_rewriting(self) -> bool:
-        """Before anything is appended, since a torn line would swallow the next."""
-        return self.missing or self.altered or self._torn
+        """Before anything is appended, since a torn line would swallow the next.
+
+        Appending to a file that has a hard link would also change it under its other name.
+        """
+        return self.missing or self.altered or self._torn or self.path.stat().st_nlink > 1
 
     def rewrite(self, bodies: Iterable[bytes], scratch: Path) -> None:
         durable.write(scratch, map(_line, bodies))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from discrimlab.pipeline.component import digest
@@ -22,9 +22,10 @@ FORMAT = 1
 NAME = "run.json"
 COPY = "run.copy.json"
 """Nothing else in a run could replace its manifest, so it is kept twice."""
+SOURCES = "sources"
 
 _PLAIN_FIELDS = ("seed", "replicates", "methods", "factors", "generations", "published")
-_LATER_FIELDS = ("check_version",)
+_LATER_FIELDS = ("check_version", "inputs")
 """Runs of version 0.1.0 lack these, and get their defaults."""
 
 CellIndex = tuple[int, ...]
@@ -87,6 +88,8 @@ class Manifest:
     """The checksums of zarr's metadata and of the copies of the user's files."""
     check_version: int = 1
     """The rule by which the precision checks that are in force were made."""
+    inputs: list[str] = field(default_factory=list)
+    """Digests of the paths of the files that the study was read from, which no output replaces."""
 
     @cached_property
     def precision(self) -> Precision | None:
@@ -187,7 +190,7 @@ def _read(path: Path) -> Manifest:
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError):
         raise DamagedFile(f"{path} fails its checksum") from None
     asked = content["asked"]
-    return Manifest(
+    manifest = Manifest(
         **{name: content[name] for name in _PLAIN_FIELDS},
         **{name: content[name] for name in _LATER_FIELDS if name in content},
         layout=Layout(**content["layout"]),
@@ -195,3 +198,24 @@ def _read(path: Path) -> Manifest:
         cells={tuple(cell.pop("index")): StoredCell(**cell) for cell in content["cells"]},
         asked=Asked(**{**asked, "cells": list(map(tuple, asked["cells"]))}),
     )
+    _refuse_odd_names(manifest, path)
+    return manifest
+
+
+def _refuse_odd_names(manifest: Manifest, path: Path) -> None:
+    """These become parts of paths. A checksum does not help, as anyone can compute it."""
+    asked = manifest.asked
+    names = [*manifest.measures, *manifest.factors, *asked.measures, *asked.factors]
+    numbers = [*vars(manifest.layout).values()]
+    numbers += [place for index in (*manifest.cells, *asked.cells) for place in index]
+    odd = [name for name in names if not re.fullmatch(r"\w+", str(name), re.ASCII)]
+    odd += [number for number in numbers if not isinstance(number, int)]
+    for name in manifest.published:
+        parts = PurePosixPath(name).parts
+        if ".." in parts or parts[:1] not in ((RESULTS,), (SOURCES,)):
+            odd.append(name)
+    if odd:
+        raise RunError(
+            f"{path} has the name {odd[0]!r:.60}, which discrimlab never writes and which could "
+            "lead out of the run; do not use this run"
+        )

@@ -31,10 +31,29 @@ def cpu_name() -> str:
     return f"{platform.machine()} {cpu()[0]}"
 
 
+def _command() -> str:
+    """Without the program that follows `python -c`, in which cases may be written out."""
+    words = sys.orig_argv
+    if sys.argv[:1] == ["-c"]:
+        words = [*words[:1], "-c", "..."]
+    return shlex.join(words)[:1000]
+
+
+def is_all_from_this_machine(run: Path) -> bool:
+    """Whether only this machine, with today's packages, has ever computed for the run."""
+    now = this_invocation()
+    return all(
+        all(facts.get(key) == now[key] for key in ("host", "cpu", "versions"))
+        and str(facts.get("workers")).startswith("local")
+        for facts in Invocations(run).provenance()["invocations"]
+        if facts.get("fits") != 0
+    )
+
+
 def this_invocation() -> dict[str, Any]:
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "command": shlex.join(sys.orig_argv)[:1000],
+        "command": _command(),
         "host": socket.gethostname(),
         "system": f"{platform.system()} {platform.release()}",
         "cpu": cpu_name(),

@@ -5,6 +5,7 @@ torn or altered is passed over, so its work is done again.
 """
 
 import json
+import re
 import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -21,6 +22,8 @@ Contents = tuple[tuple[Column, int, str], ...]
 """A block's columns, each with its replicates done and its fingerprint."""
 
 _CHECKSUMS = struct.Struct(">II")
+# A cell and a block go into paths, so nothing but numbers may stand there.
+_PLACE = re.compile(rb'\[\[[\d,]*\],\d+,"')
 
 
 class Records:
@@ -37,6 +40,9 @@ class Records:
 
     def _take(self, body: bytes) -> None:
         head, _, tail = body.partition(b'",')
+        if not _PLACE.match(head):
+            self.journal.altered = True
+            return
         cell, block, checksums = json.loads(head + b'"]')
         if tail not in self._contents:
             columns = json.loads(tail[:-1])

@@ -1,6 +1,7 @@
 """The driver's side of a run: make or grow it, repair it, and commit what workers have staged."""
 
 import errno
+import itertools
 import logging
 import os
 import shutil
@@ -13,9 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from discrimlab.pipeline.errors import InputError, RunError
-from discrimlab.pipeline.store import durable, lock, manifest, parts
+from discrimlab.pipeline.memory import is_out_of_memory, out_of_memory_message
+from discrimlab.pipeline.store import durable, guards, lock, manifest, own_runs, parts
 from discrimlab.pipeline.store.checks import CheckKey
 from discrimlab.pipeline.store.growth import manifest_for
+from discrimlab.pipeline.store.kept_code import PICKLED_STUDY
 from discrimlab.pipeline.store.layout import RESULTS, Column
 from discrimlab.pipeline.store.provenance import Invocations, this_invocation
 from discrimlab.pipeline.store.publishing import files_to_publish
@@ -24,6 +27,9 @@ from discrimlab.pipeline.store.records import BlockKey
 from discrimlab.pipeline.store.space import check_room
 from discrimlab.pipeline.store.staging import Staged, stage
 from discrimlab.pipeline.study import Study
+from discrimlab.pipeline.user.base import UserComponent
+from discrimlab.pipeline.user.child import files_read
+from discrimlab.pipeline.user.process import ask
 
 _STAGING = "run.staging"
 _LOGS = "logs"
@@ -53,9 +59,17 @@ class RunWriter(StoredRun):
     Until then nothing is changed on disk, so a start that fails loses nothing.
     """
 
-    def __init__(self, path: Path, study: Study, held: lock.Lock, recompute: Collection[str]):
+    def __init__(
+        self,
+        path: Path,
+        study: Study,
+        held: lock.Lock,
+        recompute: Collection[str],
+        afresh: Collection[str],
+    ) -> None:
         self._old = manifest.recover_manifest(path)
-        super().__init__(path, manifest_for(study, self._old, recompute, self._unfinished(path)))
+        unfinished = [name for name in self._unfinished(path) if name not in afresh]
+        super().__init__(path, manifest_for(study, self._old, recompute, unfinished))
         self.study, self.lock = study, held
         self.staging = self.path / _STAGING / held.token
         self.cells = dict(zip(self.manifest.asked.cells, study.cells, strict=True))
@@ -103,10 +117,17 @@ class RunWriter(StoredRun):
                 some = keys[first : first + 64]
                 yield from zip(some, list(pool.map(self.is_as_recorded, some)))
 
-    def begin(self, **facts: Any) -> None:
+    @property
+    def has_users_code(self) -> bool:
+        study = self.study
+        populations = (cell.population for cell in study.cells)
+        components = itertools.chain(study.methods.values(), study.measures.values(), populations)
+        return any(isinstance(component, UserComponent) for component in components)
+
+    def begin(self, study_file: Path | None = None, **facts: Any) -> None:
         """Make the folder a run of the study. Every step can be repeated after a crash.
 
-        `facts` are logged with the invocation.
+        `study_file` is the one that the user named, and `facts` are logged with the invocation.
         """
         self.lock.check()
         shutil.rmtree(self.path / _STAGING, ignore_errors=True)
@@ -114,6 +135,7 @@ class RunWriter(StoredRun):
         scratch, invocations = self.staging / "scratch", Invocations(self.path)
         checksums, files = files_to_publish(self.path, self.study, self.manifest, self._old)
         self.manifest = replace(self.manifest, published=checksums)
+        self.manifest = replace(self.manifest, inputs=self._inputs(study_file))
         content = self.manifest.to_json()
         durable.write(self.staging / "copy", [content])  # on a full disk, fail before any change
         durable.replace(self.path / manifest.NAME, content, scratch)
@@ -124,11 +146,29 @@ class RunWriter(StoredRun):
             durable.replace(self.path / name, content, scratch)
         self._rewrite_files()
         self._remove_strays()
+        self._remove_old_pickles()
         asked = self.manifest.asked
+        if study_file and self.has_users_code:
+            own_runs.remember(self.path, asked, study_file)
         scope = {name: getattr(asked, name) for name in ("replicates", "methods", "measures")}
         scope["cells"] = len(asked.cells)
         invocations.add(self.lock.token, this_invocation() | scope | facts)
         self._invocations = invocations
+
+    def _inputs(self, study_file: Path | None) -> list[str]:
+        paths: list[str | Path] = [*guards.named_inputs(self.manifest)]
+        paths += [study_file] if study_file else []
+        if self.has_users_code:
+            paths += ask("your code", files_read)
+        return sorted({*self.manifest.inputs, *guards.marks_of(paths, self.path)})
+
+    def _remove_old_pickles(self) -> None:
+        """Those of version 0.1.0 may hold cases."""
+        if (self.path / PICKLED_STUDY).exists():
+            for path in (self.path / manifest.SOURCES).glob("*/*.pickle"):
+                if path.relative_to(self.path).as_posix() not in self.manifest.published:
+                    path.unlink()
+            (self.path / PICKLED_STUDY).unlink()
 
     def _rewrite_files(self) -> None:
         """Take out of the files what was set aside, so that plain zarr no longer shows it."""
@@ -196,8 +236,11 @@ class RunWriter(StoredRun):
 
     def log(self, message: str) -> None:
         """Keep a message that the user may have missed."""
-        (self.path / _LOGS).mkdir(exist_ok=True)
-        with open(self.path / _LOGS / "messages.txt", "a", errors="backslashreplace") as file:
+        path = self.path / _LOGS / "messages.txt"
+        path.parent.mkdir(exist_ok=True)
+        if path.exists() and path.stat().st_nlink > 1:  # or its other name would grow too
+            shutil.copyfile(path, self.staging / "messages").replace(path)
+        with open(path, "a", encoding="utf-8", errors="backslashreplace") as file:
             print(time.strftime("%F %T"), message, end="\n\n", file=file)
 
     def end(self, **facts: Any) -> None:
@@ -212,6 +255,13 @@ class RunWriter(StoredRun):
                 facts["seconds"] = round(time.monotonic() - self._began, 2)
                 facts |= {"fits": self.fits, "core_seconds": round(self.core_seconds, 2)}
                 self._invocations.add(self.lock.token, facts)
+
+
+def _for_the_record(error: Exception) -> str:
+    """Only this package's own messages are known to quote no cases."""
+    if is_out_of_memory(error):
+        return out_of_memory_message(error)
+    return str(error)[:10_000] if isinstance(error, RunError | OSError) else type(error).__name__
 
 
 @contextmanager
@@ -241,18 +291,25 @@ def _folder_made(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_writer(path: Path, study: Study, recompute: Collection[str] = ()) -> Iterator[RunWriter]:
-    """Lock `path` and fit `study` into it, keeping all that it holds already."""
+def open_writer(
+    path: Path, study: Study, recompute: Collection[str] = (), afresh: Collection[str] = ()
+) -> Iterator[RunWriter]:
+    """Lock `path` and fit `study` into it, keeping all that it holds already.
+
+    An unfinished recomputing of a name in `recompute` is resumed, unless it is also in `afresh`.
+    """
     with _disk_errors_explained(path):
         check_folder(path)
+        guards.refuse_links(path)
         with _folder_made(path.absolute()), lock.hold(path) as held:
-            run, ending = RunWriter(path, study, held, recompute), {"outcome": "interrupted"}
+            run = RunWriter(path, study, held, recompute, afresh)
+            ending = {"outcome": "interrupted"}
             try:
                 check_room(run)
                 yield run
                 ending = {"outcome": "complete"}
             except Exception as error:
-                ending = {"outcome": "failed", "error": str(error)[:10_000]}
+                ending = {"outcome": "failed", "error": _for_the_record(error)}
                 held.check()  # losing the lock takes the staging folder with it
                 raise
             finally:

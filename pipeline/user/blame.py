@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from discrimlab.pipeline.errors import InputError
+from discrimlab.pipeline.notices import Notice
 
 _PIPELINE = Path(__file__).parent.parent
 _OURS = (str(_PIPELINE), str(_PIPELINE.with_name("kernels")), "<frozen importlib")
@@ -30,18 +31,36 @@ def kind_and_place(error: BaseException) -> str:
     return f"{type(error).__name__} {lines[:12]}"
 
 
-def full_traceback(error: BaseException) -> str:
-    """As Python would print it, without this package's own frames."""
-    if isinstance(error, InputError) and not _frames(error):
-        return str(error)
+def notice_of(error: BaseException, replicate: int) -> Notice:
+    """The traceback as Python would print it, without this package's own frames."""
+    if _is_ours(error):
+        return Notice(str(error), replicate=replicate)
     frames = traceback.StackSummary.from_list(_frames(error)).format()
-    ending = "".join(traceback.format_exception_only(error))[:_LONGEST]
-    return "".join(["Traceback (most recent call last):\n", *frames, ending]).rstrip()
+    message = _message(error)
+    text = "".join(["Traceback (most recent call last):\n", *frames, type(error).__name__, message])
+    return Notice(text, replicate=replicate, message="" if _is_about_files(error) else message)
 
 
-def at_their_line(error: BaseException) -> str:
+def _is_ours(error: BaseException) -> bool:
+    return isinstance(error, InputError) and not _frames(error)
+
+
+def _is_about_files(error: BaseException) -> bool:
+    """Such a message says what a machine lacks. Any other may quote cases."""
+    return isinstance(error, ImportError | OSError)
+
+
+def _message(error: BaseException) -> str:
+    """All that Python prints after the error's type."""
+    printed = "".join(traceback.format_exception_only(error))
+    return printed.partition(type(error).__name__)[2][:_LONGEST].rstrip()
+
+
+def at_their_line(error: BaseException, may_be_kept: bool = False) -> str:
     """The error, with the last line that ran in the file where the user's code was entered."""
     message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    if may_be_kept and not (_is_ours(error) or _is_about_files(error)):
+        message = type(error).__name__
     frames = _frames(error)
     theirs = [frame for frame in frames if frame.filename == frames[0].filename]
     if not theirs or "site-packages" in theirs[0].filename:

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
+from types import ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -24,11 +25,16 @@ from numpy.typing import NDArray
 
 from discrimlab.kernels.status import ERROR, OK
 from discrimlab.pipeline.errors import InputError
-from discrimlab.pipeline.notices import Notice, Notices
+from discrimlab.pipeline.notices import Notice, Notices, output_is_kept
+from discrimlab.pipeline.streams import ForgivingStream
 from discrimlab.pipeline.user import blame
+from discrimlab.pipeline.user.code import files_loaded
+from discrimlab.pipeline.user.fingerprints import is_in_a_package, is_installed
 from discrimlab.pipeline.user.jobs import Job, NoFit
 
 REPORT_SECONDS = 0.05
+_MOST_OPENED = 10_000
+_opened: set[str] = set()
 
 
 @dataclass
@@ -76,6 +82,11 @@ def _serve(channel: socket.socket) -> NoReturn:
     try:
         os.setpgid(0, 0)
         channel.set_inheritable(False)
+        if output_is_kept():  # what users' code prints may be cases
+            for descriptor in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        sys.stdout, sys.stderr = (ForgivingStream(x, OSError) for x in (sys.stdout, sys.stderr))
+        sys.addaudithook(_note_opened)
         requests, replies = channel.makefile("rb"), Connection(os.dup(channel.fileno()))
         while True:
             sys.path[:], folder, function, arguments = pickle.load(requests)
@@ -93,13 +104,37 @@ def answer(function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
         with warnings.catch_warnings(action="ignore"):
             result = function(*arguments)
     except BaseException as error:
-        result = InputError(blame.at_their_line(error))
+        result = _for_the_parent(error, output_is_kept())
     yield result
+
+
+def _for_the_parent(error: BaseException, may_be_kept: bool) -> InputError | MemoryError:
+    if isinstance(error, MemoryError):
+        return MemoryError(blame.at_their_line(error, may_be_kept=True).splitlines()[0])
+    return InputError(blame.at_their_line(error, may_be_kept))
+
+
+def _note_opened(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open" and len(_opened) < _MOST_OPENED:
+        path, _, flags = arguments
+        if isinstance(path, str | bytes | os.PathLike) and flags & os.O_ACCMODE == os.O_RDONLY:
+            with suppress(OSError):
+                if not is_in_a_package(path := os.path.abspath(os.fsdecode(path))):
+                    _opened.add(path)
+
+
+def files_read() -> set[str]:
+    """The data files and modules that users' code has read, as far as Python has seen it."""
+    own = [
+        x for x in list(sys.modules.values()) if isinstance(x, ModuleType) and not is_installed(x)
+    ]
+    paths = _opened | files_loaded | {vars(module).get("__file__") or "" for module in own}
+    return {path for path in paths if os.path.isfile(path) and not path.endswith(".pyc")}
 
 
 def run_rows(
     job: Job, care: Care, replicates: list[int], inputs: Sequence[NDArray[Any]]
-) -> Iterator[Report | Care | InputError | None]:
+) -> Iterator[Report | Care | InputError | MemoryError | None]:
     """Yields None once the code is loaded, and then reports, or else the care that it needs."""
     try:
         with warnings.catch_warnings(action="ignore"), job.started() as work:
@@ -108,7 +143,7 @@ def run_rows(
     except GeneratorExit:
         raise
     except BaseException as error:
-        yield InputError(blame.at_their_line(error))
+        yield _for_the_parent(error, may_be_kept=True)
 
 
 def _global_randomness() -> Any:
@@ -137,6 +172,8 @@ class _Rows:
                 values[i, : len(result)] = result
             except NoFit as outcome:
                 status[i] = outcome.status
+            except MemoryError:  # a fault of the machine, which must not count against the method
+                raise
             except BaseException as error:
                 status[i] = ERROR
                 self._note_error(error, row[0])
@@ -154,8 +191,11 @@ class _Rows:
 
     def _note_error(self, error: BaseException, replicate: int) -> None:
         key = blame.kind_and_place(error)
-        text = "" if key in self._notices.by_key else blame.full_traceback(error)
-        self._notices.add(key, Notice(text, replicate=replicate))
+        is_known = key in self._notices.by_key
+        self._note(key, Notice("") if is_known else blame.notice_of(error, replicate))
+
+    def _note(self, key: str, notice: Notice) -> None:
+        self._notices.add(key, notice.without_message() if output_is_kept() else notice)
 
     def _note_warning(
         self,
@@ -167,4 +207,5 @@ class _Rows:
         line: Any = None,
     ) -> None:
         key = f"{os.path.basename(filename)}, line {lineno}: {category.__name__}"
-        self._notices.add(key, Notice(f"{key}: {str(message).strip():.1000}"))
+        said = f": {str(message).strip():.1000}"
+        self._note(key, Notice(key + said, message=said))

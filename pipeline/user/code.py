@@ -16,9 +16,13 @@ from types import ModuleType
 from typing import Any
 
 from discrimlab.pipeline.errors import InputError, unknown
+from discrimlab.pipeline.user.confidential import holds_data, source_of
 from discrimlab.pipeline.user.fingerprints import Fingerprint, relevant_source, short_digest
 
 _FILE_BYTES = 16 << 20
+
+files_loaded: set[str] = set()
+"""Where the modules came from that this process has loaded by value."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Code:
     files: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
     """By path from `folder`."""
     pickled: bytes = field(default=b"", compare=False, repr=False)
+    has_data: bool = field(default=False, compare=False)
+    """Whether `pickled` holds more than code and settings, so that no run may keep it."""
 
     @contextmanager
     def loaded(self) -> Iterator[Any]:
@@ -44,11 +50,21 @@ class Code:
         with importer.installed():
             yield importer.target
 
-    def sources(self) -> dict[str, bytes]:
+    @property
+    def pickle_name(self) -> str:
+        return f"{self.name.strip('<>')}-{self.fingerprint}.pickle"
+
+    def kept_names(self) -> dict[str, str]:
+        """What each of `files` is called in a run."""
         if not self.pickled:
-            return dict(self.files)
-        texts = {f"{Path(name).stem.strip('<>')}.py": text for name, text in self.files.items()}
-        return {f"{self.name.strip('<>')}-{self.fingerprint}.pickle": self.pickled, **texts}
+            return {path: path for path in self.files}
+        return {path: f"{Path(path).stem.strip('<>')}.py" for path in self.files}
+
+    def sources(self) -> dict[str, bytes]:
+        texts = {name: self.files[path] for path, name in self.kept_names().items()}
+        if self.pickled and not self.has_data:
+            return {self.pickle_name: self.pickled, **texts}
+        return texts
 
 
 def is_user_code(use: Any) -> bool:
@@ -107,10 +123,14 @@ def carry(value: Any) -> Code:
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
-    names = {function.__code__.co_filename for function in found.functions}
-    texts = {name: "".join(linecache.getlines(name)).encode() for name in sorted(names)}
-    files = {name: text for name, text in texts.items() if text}
-    return Code(short_digest(pickled), name_of(value), found.digest, files=files, pickled=pickled)
+    return Code(
+        short_digest(pickled),
+        name_of(value),
+        found.digest,
+        files=source_of(found.functions),
+        pickled=pickled,
+        has_data=holds_data(value),
+    )
 
 
 def _files_of(module: str, folder: Path) -> list[str]:
@@ -210,6 +230,7 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def exec_module(self, module: ModuleType) -> None:
         if path := self._paths.get(module.__name__):
             module.__file__ = str(self._code.folder / path)
+            files_loaded.add(module.__file__)
             compiled = compile(self._code.files[path], module.__file__, "exec")
             exec(compiled, vars(module))
 
@@ -232,3 +253,4 @@ def _module_name(path: str) -> str:
 
 
 _importer = functools.lru_cache(256)(_Importer)
+forget_imports = _importer.cache_clear

@@ -47,7 +47,16 @@ def scorer(model: Any) -> Callable[[Floats], Any]:
         return model.decision_function
     if hasattr(model, "predict_proba"):
         return lambda X: _log_odds(model.predict_proba(X))
-    return lambda X: np.asarray(model.predict(X)) == 1
+    return lambda X: _is_class_one(model, np.asarray(model.predict(X)))
+
+
+def _is_class_one(model: Any, predicted: Any) -> Any:
+    if not np.isin(predicted, [-1, 0, 1]).all():
+        raise InputError(
+            f"{type(model).__name__}.predict gives probabilities or scores, and not classes; "
+            "return a function that gives the log odds, or give the model a decision_function"
+        )
+    return predicted == 1
 
 
 def _log_odds(probabilities: Floats) -> Floats:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _LOOKS_NAMES_UP = {"globals", "vars", "eval", "exec"}
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...))
 _BOOKKEEPING = {"__dict__", "__weakref__", "__module__", "__doc__", "__firstlineno__", "_abc_impl"}
@@ -71,9 +72,14 @@ def is_installed(module: ModuleType) -> bool:
     file = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), None)
     if file is None or module.__name__ == "__main__":
         return module.__name__ != "__main__"
+    return is_in_a_package(file)
+
+
+def is_in_a_package(file: str) -> bool:
+    """Whether a file belongs to an installed package or to Python itself."""
     path = Path(file)
     packaged = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return packaged or path.is_relative_to(sysconfig.get_path("stdlib"))
+    return packaged or path.is_relative_to(_STANDARD_LIBRARY)
 
 
 class Fingerprint:
@@ -118,7 +124,7 @@ class Fingerprint:
             return value.fget, value.fset
         if hasattr(value, "__wrapped__"):  # cached, compiled by Numba, or a static method
             return [value.__wrapped__]
-        return _pickled_parts(value)
+        return pickled_parts(value)
 
     def _is_installed(self, module: ModuleType) -> bool:
         if not (installed := is_installed(module)):
@@ -134,7 +140,7 @@ class Fingerprint:
             members = {k: v for k, v in sorted(vars(value).items()) if k not in _BOOKKEEPING}
             return value.__bases__, members
         self.functions.append(value)
-        names = [name for name in _names(value.__code__) if name in value.__globals__]
+        names = [name for name in global_names(value.__code__) if name in value.__globals__]
         return (
             value.__code__,
             value.__defaults__,
@@ -144,14 +150,14 @@ class Fingerprint:
         )
 
 
-def _names(code: CodeType) -> Iterator[str]:
+def global_names(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from global_names(constant)
 
 
-def _pickled_parts(value: Any) -> list[Any]:
+def pickled_parts(value: Any) -> list[Any]:
     try:
         reduced = value.__reduce_ex__(4)
     except TypeError:  # a lock or descriptor, which has no state that could matter

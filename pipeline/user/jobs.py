@@ -33,25 +33,25 @@ class NoFit(Exception):
 
 
 class Call:
-    """The user's function with its parameters, and a generator that is rewound for each row."""
+    """The user's function with its parameters, and generators that are rewound for each row."""
 
     def __init__(self, job: "Job", target: Any) -> None:
         self.target, parameters = target, pickle.loads(job.parameters)
-        self._bits = np.random.Philox(key=sum(w << (32 * i) for i, w in enumerate(job.stream)))
-        self._start = self._bits.state
-        self.takes_rng = False
+        self._generators: list[tuple[np.random.Philox, Any]] = []
         if estimators.is_estimator(target):
             self.function: Callable[..., Any] = estimators.fitter(target, parameters)
             return
-        self.takes_rng = "rng" in inspect.signature(target).parameters
-        if self.takes_rng:
-            parameters["rng"] = np.random.Generator(self._bits)
+        for name in job.streams.keys() & inspect.signature(target).parameters.keys():
+            key = sum(word << (32 * i) for i, word in enumerate(job.streams[name]))
+            bits = np.random.Philox(key=key)
+            self._generators.append((bits, bits.state))
+            parameters[name] = np.random.Generator(bits)
         self.function = functools.partial(target, **parameters) if parameters else target
 
     def rewind(self, replicate: int, phase: int = 0) -> None:
-        if self.takes_rng:
-            self._start["state"]["counter"][2:] = phase, replicate
-            self._bits.state = self._start
+        for bits, start in self._generators:
+            start["state"]["counter"][2:] = phase, replicate
+            bits.state = start
 
     def wrong(self, problem: str) -> InputError:
         return InputError(f"{blame.where_defined(self.target, returning=True)} {problem}")
@@ -63,7 +63,9 @@ class Call:
             if array.dtype.kind not in "biuf":
                 raise TypeError
         except (TypeError, ValueError):
-            raise self.wrong(f"returned {value!r:.60} as {what}; return {wanted}") from None
+            # Its content may be cases, and this message goes into the run's log.
+            given = "None" if value is None else f"a {type(value).__name__} that is not all numbers"
+            raise self.wrong(f"returned {given} as {what}; return {wanted}") from None
         if array.squeeze().shape != tuple(size for size in shape if size != 1):
             raise self.wrong(f"returned {what} of shape {array.shape}; return {wanted}")
         return np.ma.filled(array.astype(np.float64), np.nan).reshape(shape)
@@ -80,6 +82,11 @@ class Job:
 
     phase: ClassVar[int] = 0
     """Tells apart the random numbers of two jobs on one stream."""
+
+    @property
+    def streams(self) -> dict[str, tuple[int, ...]]:
+        """Of the generators that the code may ask for, by the name of its parameter."""
+        return {"rng": self.stream}
 
     @contextmanager
     def started(self) -> Iterator[Callable[..., Floats]]:
@@ -188,6 +195,12 @@ class Drawing(Job):
     """Gives X and then y."""
 
     n: int
+    shared_stream: tuple[int, ...] = (1,)
+    """The same for a training set and its test sample."""
+
+    @property
+    def streams(self) -> dict[str, tuple[int, ...]]:
+        return super().streams | {"shared_rng": self.shared_stream}
 
     def work(self, call: Call, replicate: int, *row: Any) -> Floats:
         X, y, _ = self.cases(call, replicate, self.width // self.n - 1)

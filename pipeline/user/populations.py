@@ -12,7 +12,7 @@ from discrimlab.kernels.status import OK
 from discrimlab.pipeline import limits
 from discrimlab.pipeline.errors import InputError
 from discrimlab.pipeline.methods.base import Fit
-from discrimlab.pipeline.notices import reporter
+from discrimlab.pipeline.notices import Reporter, reporter
 from discrimlab.pipeline.populations.base import Draw, Population
 from discrimlab.pipeline.populations.cases import Cases
 from discrimlab.pipeline.sample import Randomness, Sample
@@ -22,6 +22,8 @@ from discrimlab.pipeline.user.process import ask, run_job
 
 _PROBE_SIZE = 100
 _STATUS = "status of the draw"
+TEST_SIZE = "size of the test sample"
+"""A key of a draw's memo, which it has once a measure has asked for a test sample."""
 
 
 class Found(NamedTuple):
@@ -66,13 +68,21 @@ class UserPopulation(UserComponent, Population):
         return Draw(self, sample, true_rule, memo={_STATUS: status})
 
     def new_cases(self, draw: Draw, count: int) -> Cases:
+        draw.memo[TEST_SIZE] = count
         return Cases(*self._record(draw.sample.random, "test", count, draw.memo[_STATUS]))
+
+    def draw_outside_a_run(self, n: int, number: int, report: Reporter) -> tuple[Floats, Any]:
+        """One row that holds X and then y, and one with the status of the call."""
+        bound, width = self.bound, n * (self.predictor_count + 1)
+        job = Drawing(bound.code, bound.pickled, (0,), self.timeout, width, n)
+        return run_job(job, np.array([float(number)]), [], np.array([OK]), report)
 
     def _record(
         self, random: Randomness, purpose: str, n: int, status: Array
     ) -> tuple[Array, Array]:
         tape, p, report = random.replicate.tape, self.predictor_count, reporter()
-        job = Drawing(*self.job_fields(random, purpose), n * (p + 1), n)
+        shared = tuple(map(int, random.stream("shared by training and test")))
+        job = Drawing(*self.job_fields(random, purpose), n * (p + 1), n, shared)
 
         def draw(replicates: Floats, earlier: Floats) -> Sequence[Any]:
             values, outcome = run_job(job, replicates, [], earlier, report)

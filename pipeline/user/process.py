@@ -24,6 +24,7 @@ from discrimlab.pipeline.errors import InputError, RunError
 from discrimlab.pipeline.notices import Notice, Reporter
 from discrimlab.pipeline.user import child
 from discrimlab.pipeline.user.child import Care, Report
+from discrimlab.pipeline.user.code import forget_imports
 from discrimlab.pipeline.user.jobs import Job
 
 _Answer = TypeVar("_Answer")
@@ -77,11 +78,11 @@ class _Child:
         """The block must `receive` every reply. If it raises instead, the child is ended."""
         try:
             if self._replies is not None and self._replies.poll():  # it died while idle
-                self._stop()
+                self.stop()
             self._send((sys.path, os.getcwd(), function, arguments))
             yield
         except BaseException:
-            self._stop()
+            self.stop()
             raise
 
     def _send(self, request: Any) -> None:
@@ -107,12 +108,12 @@ class _Child:
                 try:
                     return self._replies.recv()
                 except (EOFError, OSError):
-                    raise _Lost(ERROR, f"ended its process ({self._stop()})") from None
+                    raise _Lost(ERROR, f"ended its process ({self.stop()})") from None
             # Time for which the whole job was suspended does not count.
             waited += min(time.monotonic() - began, 2 * _POLL_SECONDS)
         raise _Lost(TIMEOUT, f"was stopped after {seconds:g} s")
 
-    def _stop(self) -> str:
+    def stop(self) -> str:
         """Returns how the child ended."""
         if self._replies is None:
             return ""
@@ -131,6 +132,14 @@ def _child() -> _Child:
     return found
 
 
+def forget_loaded_code() -> None:
+    """Have modules and data files read anew, as a worker that starts now would read them."""
+    forget_imports()
+    found: _Child | None = getattr(_local, "child", None)
+    if found is not None and found.owner == os.getpid():
+        found.stop()
+
+
 def ask(name: str, function: Callable[..., _Answer], *arguments: Any) -> _Answer:
     """Call a function in the child. Whatever goes wrong there is an InputError."""
     process = _child()
@@ -139,7 +148,7 @@ def ask(name: str, function: Callable[..., _Answer], *arguments: Any) -> _Answer
             result: _Answer = process.receive(_LOADING_SECONDS)
     except _Lost as lost:
         raise InputError(f"{name} {lost.text} while it was being loaded") from None
-    if isinstance(result, InputError):
+    if isinstance(result, InputError | MemoryError):
         raise result
     return result
 
@@ -185,7 +194,7 @@ def _replies(process: _Child, job: Job, count: int) -> Iterator[Report]:
         reply = process.receive(_LOADING_SECONDS)
     except _Lost as lost:
         reply = InputError(f"it {lost.text}")
-    while count and not isinstance(reply, InputError):
+    while count and not isinstance(reply, InputError | MemoryError):
         reply = process.receive(job.timeout)
         if isinstance(reply, Care):
             process.care[job.code.key] = reply
@@ -193,10 +202,15 @@ def _replies(process: _Child, job: Job, count: int) -> Iterator[Report]:
         if isinstance(reply, Report):
             count -= len(reply.status)
             yield reply
+    if isinstance(reply, MemoryError):
+        raise reply
     if count:
         raise RunError(f"cannot load {job.code.name} on {socket.gethostname()}: {reply}")
 
 
 def _notice(job: Job, lost: _Lost, replicate: int) -> Notice:
-    remedy = "; if it needs longer, raise its `timeout`" if lost.status == TIMEOUT else ""
-    return Notice(f"{job.code.name} {lost.text}{remedy}", replicate=replicate)
+    is_timeout = lost.status == TIMEOUT
+    remedy = "; if it needs longer, raise its `timeout`" if is_timeout else ""
+    return Notice(
+        f"{job.code.name} {lost.text}{remedy}", replicate=replicate, is_timeout=is_timeout
+    )

@@ -22,6 +22,7 @@ class Profile:
     named: tuple[str, ...]
     """All but *args and **kwargs."""
     required: frozenset[str]
+    """Those with no default, apart from the generator that a population is given for sharing."""
     lists: frozenset[str]
     """Those whose default or annotation is a sequence."""
     takes_more_positions: bool = False
@@ -62,7 +63,7 @@ def find_profile(code: Code) -> Profile:
         is_estimator,
         tuple(each.name for each in named if each.kind != each.KEYWORD_ONLY),
         tuple(each.name for each in named),
-        frozenset(each.name for each in named if each.default is each.empty),
+        frozenset(each.name for each in named if each.default is each.empty) - {"shared_rng"},
         frozenset(each.name for each in named if _is_sequence(each)),
         inspect.Parameter.VAR_POSITIONAL in kinds,
         inspect.Parameter.VAR_KEYWORD in kinds,

@@ -1,11 +1,12 @@
 """A user's shrinkage rule. It is called once, on `Array`s, which turn it into kernel launches."""
 
 import functools
+import io
 import pickle
 import sys
 import warnings
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from discrimlab.pipeline.errors import InputError
 from discrimlab.pipeline.methods import logistic
 from discrimlab.pipeline.methods.moments import group_moments
 from discrimlab.pipeline.methods.shrinkage import Shrinkage
+from discrimlab.pipeline.notices import output_is_kept
 from discrimlab.pipeline.sample import Sample
 from discrimlab.pipeline.user import blame
 from discrimlab.pipeline.user.base import Bound, UserComponent
@@ -79,5 +81,7 @@ class UserRule(UserComponent, Shrinkage):
         _check_rule(self.bound, self.component_count(predictors))
 
     def multipliers(self, sample: Sample, eigenvalues: Array, rotated: Array) -> tuple[Any, Any]:
-        with redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
+        printed = io.StringIO() if output_is_kept() else sys.stderr
+        quietly = warnings.catch_warnings(action="ignore")
+        with redirect_stdout(printed), redirect_stderr(printed), quietly:
             return _trace(self.bound, eigenvalues, rotated, lambda name: SUPPLIED[name](sample))

@@ -30,5 +30,6 @@ def main(arguments: Namespace) -> None:
         Path(source.name).write_bytes(source.read_bytes())
         print(f"Wrote {source.name}")
     # Each TOML file opens with a comment that says how to use it.
-    opening = next(path for path in sources if path.suffix == ".toml").read_text().split("\n\n")[0]
+    study = next(path for path in sources if path.suffix == ".toml")
+    opening = study.read_text(encoding="utf-8").split("\n\n")[0]
     print("\n" + "\n".join(line[2:] for line in opening.splitlines()))

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from discrimlab.pipeline.errors import InputError
 from discrimlab.workflows.commands._analysis import add_format, add_list, add_run
-from discrimlab.workflows.saving import whole_file
 from discrimlab.workflows.tables import DATA_FORMATS, render
 
 if TYPE_CHECKING:
@@ -26,6 +25,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--replicate", metavar="R", type=int, required=True, help="counted from 0")
     add_list(parser, "--method", "NAMES", "fit only these methods")
     add("--csv", metavar="FILE", type=Path, help="write the training set here")
+    add("--study", metavar="FILE", help="run the code of this study, as it is now")
+    add("--stored-code", action="store_true", help="run the run's copy of the code; trust it first")
     add_format(parser)
 
 
@@ -33,9 +34,16 @@ def main(arguments: Namespace) -> None:
     from discrimlab.workflows.replaying import replay
 
     cell = ",".join(arguments.cell or ())
-    replayed = replay(arguments.run, cell, arguments.replicate, arguments.method)
+    replayed = replay(
+        arguments.run,
+        cell,
+        arguments.replicate,
+        arguments.method,
+        study=arguments.study,
+        stored_code=arguments.stored_code,
+    )
     if arguments.csv:
-        _write_training_set(replayed, arguments.csv.expanduser())
+        _write_training_set(replayed, arguments.csv.expanduser(), Path(arguments.run).expanduser())
     for method, message in zip(replayed["method"].values, replayed["message"].values):
         if message:
             print(f"Method {method}:\n{message}\n", file=sys.stderr)
@@ -49,7 +57,11 @@ def main(arguments: Namespace) -> None:
         f"{replayed.sizes['case']:,} cases, {ones:,} with y = 1"
     )
     notes = ["`stored` compares with the result in the run."]
-    notes += [f"The training set is in {arguments.csv}."] * bool(arguments.csv)
+    if arguments.csv:
+        notes.append(f"The training set is in {arguments.csv}.")
+    if changed := [text for text in dict.fromkeys(fits.pop("changed")) if text]:
+        names = dict.fromkeys(name for text in changed for name in text.split("; "))
+        notes.append(f"Changed since the run: {'; '.join(names)}.")
     across = fits.astype(object).set_index("method").T.reset_index(names="")
     print(render(across, arguments.format, title, notes))
 
@@ -68,10 +80,12 @@ def _fits(replayed: "xr.Dataset") -> "pd.DataFrame":
     return pd.DataFrame(columns)
 
 
-def _write_training_set(replayed: "xr.Dataset", path: Path) -> None:
+def _write_training_set(replayed: "xr.Dataset", path: Path, run: Path) -> None:
+    from discrimlab.workflows.saving import whole_file
+
     frame = replayed["X"].to_pandas().assign(y=replayed["y"].values)
     try:
-        with whole_file(path) as file:
+        with whole_file(path, run) as file:
             file.write(f"{render(frame, 'csv')}\n".encode())
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}; choose another file") from None

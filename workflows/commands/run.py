@@ -27,6 +27,7 @@ def _run(arguments: Namespace) -> None:
     from discrimlab.cluster.placement import Placement
     from discrimlab.cluster.slurm.profile import load_profile
     from discrimlab.cluster.slurm.scripts import dry_run
+    from discrimlab.workflows.catalogue import find_study_file
 
     study, path = study_and_folder(arguments)
     profile = None if arguments.slurm is None else load_profile(arguments.slurm)
@@ -35,7 +36,7 @@ def _run(arguments: Namespace) -> None:
         print(dry_run(profile, path, detached=False), end="")
         return
     placement.check(path)
-    drive(study, path, placement, arguments.recompute)
+    drive(study, path, placement, arguments.recompute, study_file=find_study_file(arguments.study))
 
     from discrimlab.workflows.overview import overview
 

@@ -48,6 +48,8 @@ def _watch(arguments: Namespace) -> None:
         busy = facts["running"] or any(job["state"] != "pending" for job in facts["jobs"])
         if facts["complete"] and not busy:
             break
+        if getattr(sys.stdout, "is_lost", False):
+            raise RunError("the output was closed, so the run is no longer watched")
         idle = not (busy or facts["jobs"] or facts["queue_error"])
         if idle and was_idle:  # one look may fall between a driver's end and its requeueing
             raise RunError("the run has stopped; repeat the `run` or `submit` command to resume")

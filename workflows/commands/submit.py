@@ -17,6 +17,7 @@ def main(arguments: Namespace) -> None:
     from discrimlab.cluster.slurm.detached import submit
     from discrimlab.cluster.slurm.profile import load_profile
     from discrimlab.cluster.slurm.scripts import dry_run
+    from discrimlab.workflows.catalogue import find_study_file
 
     study, path = study_and_folder(arguments)
     profile = load_profile(arguments.slurm)
@@ -25,10 +26,8 @@ def main(arguments: Namespace) -> None:
         print(dry_run(profile, path, detached=True), end="")
         return
     placement.check(path)
-    job, run = (
-        submit(study, path, profile, placement.device, arguments.recompute),
-        shlex.quote(str(path)),
-    )
+    study_file, run = find_study_file(arguments.study), shlex.quote(str(path))
+    job = submit(study, path, profile, placement.device, arguments.recompute, study_file)
     if job is None:
         print(f"The run is complete, so nothing was submitted.\n    discrimlab summary {run}")
     else:

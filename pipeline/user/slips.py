@@ -1,0 +1,55 @@
+"""Recognise output of users' code that has the right shape, and would give wrong results."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from discrimlab.kernels.engine.program import Floats
+
+# Chance gives a ratio of about 1, and cases that come in clusters a few times that.
+_VARIANCE_RATIO = 10
+
+
+def are_classes(fits: Sequence[Floats]) -> bool:
+    """Each fit has two rows: its scores for the training cases, and their labels."""
+    return bool(fits) and all(np.isin(scores, [-1, 0, 1]).all() for scores, _ in fits)
+
+
+def are_probabilities(fits: Sequence[Floats]) -> bool:
+    """Each fit has two rows: its scores for the training cases, and their labels.
+
+    Log odds can stay between 0 and 1 too, if they hardly vary and most cases have y = 1. They then
+    match the labels better as log odds than as probabilities.
+    """
+    if not fits or are_classes(fits):
+        return False
+    scores, y = np.hstack(fits)
+    if scores.min() < 0 or scores.max() > 1:
+        return False
+    as_log_odds = np.mean((1 / (1 + np.exp(-scores)) - y) ** 2)
+    widest = max(np.ptp(fit[0]) for fit in fits)
+    return bool(widest > 0.5 or np.mean((scores - y) ** 2) < as_log_odds)
+
+
+def are_all_the_same(samples: Iterator[tuple[Floats, Floats]]) -> bool:
+    """Whether there are several samples (X, y), and all are equal. It stops at one that is not."""
+    first, count = next(samples), 1
+    for other in samples:
+        if not all(map(np.array_equal, first, other)):
+            return False
+        count += 1
+    return count > 1
+
+
+def relation_varies(samples: Sequence[tuple[Floats, Floats]]) -> bool:
+    """Whether X's covariances with y differ between samples (X, y) by far more than chance."""
+    if len(samples) < 3:
+        return False
+    means, variances = [], []
+    for X, y in samples:
+        products = (X - X.mean(axis=0)) * (y - y.mean())[:, None]
+        means.append(products.mean(axis=0))
+        variances.append(products.var(axis=0) / len(y))
+    between, within = np.var(means, axis=0, ddof=1), np.mean(variances, axis=0)
+    varied = within > 0
+    return bool(varied.any() and np.mean(between[varied] / within[varied]) > _VARIANCE_RATIO)
