@@ -153,11 +153,12 @@ def test_a_second_recompute_begins_again_only_if_the_code_changed_again(change, 
     study = with_method("method")
     run(study, "run")
     seem_slow(monkeypatch.setattr, 0.01)
-    for value in (2, 3):
-        change("method", value)
+    for first, second in ((2, 3), (4, 4)):
+        change("method", first)
         interrupt(study, "run", 1, recompute="mine")
-    assert_same_bits(run(study, "run", recompute="mine"), run(study, "fresh"))
-    assert fits_computed("run") == [128, 32, 32, 32]
+        change("method", second)
+        assert_same_bits(run(study, "run", recompute="mine"), run(study, f"fresh {second}"))
+    assert fits_computed("run") == [128, 32, 64, 32, 32]
 
 
 def test_a_change_while_the_run_computes(change, monkeypatch):

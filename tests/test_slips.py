@@ -132,6 +132,12 @@ def test_an_honest_population_passes(study, body):
     try_user_code(study(f"def f(n, rng): {body}", **OWN_POPULATION))
 
 
+def test_a_model_that_draws_from_numpys_generator_is_seeded_from_its_first_fit(study):
+    made = study("def f(X, y): b = np.random.normal(size=5); return lambda Z: Z @ b", [MODEL])
+    first, second = (simulate(made)[0]["actual_error", "f"] for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+
+
 def test_a_training_set_and_its_test_sample_share_what_comes_from_shared_rng(study):
     source = """
 def f(n, rng, shared_rng):

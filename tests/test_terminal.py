@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import pytest
 import discrimlab
 from discrimlab.pipeline.simulation import Simulation
 from discrimlab.pipeline.store.status import run_status
+from discrimlab.workflows.cli import main
 from tests.runs import FIRST, interrupt, run, seem_slow, write_toml
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -53,6 +55,17 @@ def test_a_run_whose_reader_has_left_finishes_with_no_failed_fit(tmp_path):
     assert with_no_reader(tmp_path, "run", "s.toml", "--workers", "1") == 0
     assert run_status(tmp_path / "runs/s").facts["complete"]
     assert np.all(discrimlab.open_results(tmp_path / "runs/s")["status"].values == 1)
+
+
+def test_progress_that_nobody_reads_does_not_end_the_run(tmp_path, monkeypatch):
+    seem_slow(monkeypatch.setattr)
+    monkeypatch.setattr("discrimlab.cluster.progress._SECONDS_BETWEEN_LINES", 0)
+    reader, writer = os.pipe()
+    os.close(reader)
+    study = write_toml(tmp_path / "s.toml", FIRST)
+    with open(writer, "w") as pipe, redirect_stdout(pipe), redirect_stderr(pipe):
+        assert main(["run", str(study), "--out", str(tmp_path / "run")]) == 0
+    assert run_status(tmp_path / "run").facts["complete"]
 
 
 def test_a_closed_pipe_hides_no_failure_and_makes_none(tmp_path, monkeypatch):

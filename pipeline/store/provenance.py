@@ -31,6 +31,13 @@ def cpu_name() -> str:
     return f"{platform.machine()} {cpu()[0]}"
 
 
+@cache
+def _blas_kernels() -> list[str]:
+    from threadpoolctl import threadpool_info
+
+    return sorted({pool["architecture"] for pool in threadpool_info() if pool.get("architecture")})
+
+
 def _command() -> str:
     """Without the program that follows `python -c`, in which cases may be written out."""
     words = sys.orig_argv
@@ -43,7 +50,7 @@ def is_all_from_this_machine(run: Path) -> bool:
     """Whether only this machine, with today's packages, has ever computed for the run."""
     now = this_invocation()
     return all(
-        all(facts.get(key) == now[key] for key in ("host", "cpu", "versions"))
+        all(facts.get(key) == now[key] for key in ("host", "cpu", "blas", "versions"))
         and str(facts.get("workers")).startswith("local")
         for facts in Invocations(run).provenance()["invocations"]
         if facts.get("fits") != 0
@@ -57,6 +64,7 @@ def this_invocation() -> dict[str, Any]:
         "host": socket.gethostname(),
         "system": f"{platform.system()} {platform.release()}",
         "cpu": cpu_name(),
+        "blas": _blas_kernels(),
         "versions": _versions(),
     }
 

@@ -158,6 +158,8 @@ class ModelFit(Job):
     batch: int
 
     def work(self, call: Call, replicate: int, *row: Any) -> Floats:
+        # A row comes twice if its first fit turned out to draw from NumPy's unseeded generator.
+        _kept.get(self.slot, (0, {}))[1].pop(row[0], None)
         self.model(call, replicate, *row)
         return np.empty(0)
 
