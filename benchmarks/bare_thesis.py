@@ -6,6 +6,7 @@ The pipeline records the same steps, but needs packages that a borrowed GPU mach
 import numpy as np
 
 from discrimlab.kernels import draws, eigen, fisher, irls, moments, philox, rules, scores
+from discrimlab.kernels.engine.compiling import Tier
 from discrimlab.kernels.engine.devices import Device
 from discrimlab.kernels.engine.program import Floats
 from discrimlab.kernels.formulas import Array, Tape
@@ -29,7 +30,7 @@ def _logistic_fits(tape: Tape, X: Array, y: Array, groups: list[Array]) -> dict:
     mean, total, metric, ranked = tape.empty(p), tape.empty(p, p), tape.empty(q, q), tape.empty()
     tape.launch(moments.total_moments, *groups[:3], mean, total)
     tape.launch(irls.design_metric, total, metric, groups[3], ranked)
-    Z = tape.compute(irls.centred_design, X, mean, shape=(n, q))
+    Z = tape.compute(irls.centred_design, X, mean, total, shape=(n, q))
     start = tape.compute(irls.discriminant_start, *groups[:2], total, shape=[q])
     given = (paired(Z), paired(y), None, None, *map(doubled, (metric, start, ranked)))
     start = unpaired(tape.compute(irls.approach, *given, shape=[q]))
@@ -75,7 +76,8 @@ class BareCell:
 
     def run(self, device: Device, replicates: int) -> dict[tuple[str, str], Floats]:
         """Loading and copying the results back are part of the job."""
-        batch = device.load(self._tape, [self._replicate, *self._outputs.values()], replicates)
+        exposed = [self._replicate, *self._outputs.values()]
+        batch = device.load(self._tape, exposed, replicates, Tier.SPECIAL)
         pieces: dict = {column: [] for column in self._outputs}
         for first in range(0, replicates, batch.capacity):
             count = min(batch.capacity, replicates - first)

@@ -9,6 +9,7 @@ import numpy as np
 from benchmarks import timing
 from benchmarks.checks import Check, same_law, same_values
 from benchmarks.peers.study import STEPS, Peer
+from discrimlab.kernels.engine.compiling import Tier
 from discrimlab.kernels.engine.cpu import cpu_device
 from discrimlab.pipeline.design import Cell
 from discrimlab.pipeline.folds import stratified_folds
@@ -66,7 +67,7 @@ class Job:
 
     @cached_property
     def simulation(self) -> Simulation:
-        return Simulation(self.cell, _SEED, self.methods, self.measures)
+        return Simulation(self.cell, _SEED, self.methods, self.measures, tier=Tier.SPECIAL)
 
     @cached_property
     def peers(self) -> dict[str, Peer]:

@@ -12,8 +12,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from benchmarks.table import header, line
-from discrimlab.kernels.engine.cpu import _call_entry, native_width
-from discrimlab.kernels.engine.program import Launch
+from discrimlab.kernels.engine.compiling import Tier
+from discrimlab.kernels.engine.cpu import cpu_device, native_width
+from discrimlab.kernels.engine.program import unrolled
+from discrimlab.kernels.engine.runtime import call_entry
 from discrimlab.pipeline.simulation import Simulation
 from discrimlab.workflows.catalogue import load_study
 
@@ -34,7 +36,7 @@ def _ticks_by_step(steps: np.ndarray, groups: int) -> np.ndarray:
     for group in range(groups):
         for i in range(len(steps)):
             before = _ticks()
-            _call_entry(steps[i, 0], steps[i, 1], group, steps[i, 2])
+            call_entry(steps[i, 0], steps[i, 1], group, steps[i, 2])
             ticks[i] += _ticks() - before
     return ticks
 
@@ -43,20 +45,24 @@ def ticks_by_kernel(simulations: Iterable[Simulation], groups: int = 32) -> Coun
     """Of the processor's clock, per replicate. Reading it adds a few dozen to each launch."""
     totals = Counter[str]()
     for simulation in simulations:
-        batch, count = simulation._batch, groups * native_width()
-        simulation._run_batch(0, count)
-        (stage,) = batch._stages
-        ticks = np.min([_ticks_by_step(stage.args[1], groups) for _ in range(3)], axis=0)
-        for step, spent in zip(batch._program.steps, ticks):
-            assert isinstance(step.action, Launch)
-            totals[step.action.kernel.__name__.lstrip("_")] += spent / count
+        batch, device = simulation.batch, cpu_device()
+        groups = min(groups, batch.capacity // native_width())
+        simulation._run_batch(0, count := groups * native_width())
+        steps = list(unrolled(simulation.program.steps))
+        entries = {x: device.entry(x, simulation.tier) for x in simulation.program.launches}
+        table = np.array([(entries[x], batch._frames[x].ctypes.data, round) for x, round in steps])
+        ticks = np.min([_ticks_by_step(table, groups) for _ in range(3)], axis=0)
+        for (launch, _), spent in zip(steps, ticks):
+            module = launch.kernel.__module__.rpartition(".")[2]
+            totals[f"{module}.{launch.kernel.__name__.lstrip('_')}"] += spent / count
     return totals
 
 
 if __name__ == "__main__":
     study = load_study(sys.argv[1])
     totals = ticks_by_kernel(
-        Simulation(cell, study.seed, study.methods, study.measures) for cell in study.cells
+        Simulation(cell, study.seed, study.methods, study.measures, tier=Tier.SPECIAL)
+        for cell in study.cells
     )
     print(header(["Kernel", "Share"]))
     for name, ticks in totals.most_common(14):

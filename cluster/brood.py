@@ -16,7 +16,6 @@ from typing import Any, NoReturn
 
 import dask
 from distributed import Worker
-from numba.core.registry import cpu_target
 
 import discrimlab.pipeline.task  # noqa: F401
 from discrimlab.cluster.local import DASK_SETTINGS
@@ -30,7 +29,6 @@ _FAILED_TO_START = 3
 def prepare() -> None:
     """Do once what every worker would have to."""
     dask.config.set(DASK_SETTINGS)
-    cpu_target.target_context.refresh()  # most of what loading a first kernel costs
     gc.freeze()  # or collections would copy the pages that the workers share
 
 

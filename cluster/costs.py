@@ -3,8 +3,9 @@
 import math
 from collections import defaultdict
 
+from discrimlab.kernels.engine.compiling import Tier
 from discrimlab.pipeline.design import Cell
-from discrimlab.pipeline.pilot import kernel_kind, size_of, try_cell
+from discrimlab.pipeline.pilot import Kernels, kernel_kind, size_of, try_cell
 from discrimlab.pipeline.store.lacking import Gap
 from discrimlab.pipeline.store.layout import Column
 from discrimlab.pipeline.study import Study
@@ -34,6 +35,7 @@ class Costs:
         self._latest: dict[_Columns, float] = {}
         self._per_fit = _FIRST_GUESS
         self._to_try: dict[tuple[str, int], Cell] = {}
+        self._kernels: Kernels | None = None
 
     def _rate(self, kind: _Kind) -> float:
         rate = self._rates.get(kind) or self._latest.get(kind[0])
@@ -61,12 +63,22 @@ class Costs:
         """From a task's time per block outside the fits. Compiling is not to be taken for it."""
         self.per_block += _WEIGHT_OF_NEWS * (min(seconds, 3 * self.per_block) - self.per_block)
 
-    def run_pilot(self, study: Study) -> None:
-        """Compile what the work needs, and time it."""
+    def tier(self, seconds_spent: float) -> Tier:
+        """For the next task. A run to a precision shows only as it goes how long it will be."""
+        seconds = seconds_spent + self.seconds_left(0)
+        return self._kernels.tier_for(seconds) if self._kernels else Tier.GENERAL
+
+    def run_pilot(self, study: Study, cores: int) -> None:
+        """Compile what the work needs, on this many cores, and time it."""
         columns = list(dict.fromkeys(c for some, _ in self._size_left for c in some))
+        if not columns:
+            return
+        self._kernels = Kernels(study, self._to_try.values(), columns)
+        tier = self._kernels.compile(self.seconds_left(0), cores)
         rates = [
-            try_cell(study, cell, _PILOT_SECONDS, columns).seconds_per_replicate / size_of(cell)
+            try_cell(study, cell, tier, _PILOT_SECONDS, columns).seconds_per_replicate
+            / size_of(cell)
             for cell in self._to_try.values()
         ]
-        if rates:
-            self._per_fit = sum(rates) / len(rates) / len({method for _, method in columns})
+        self._per_fit = sum(rates) / len(rates) / len({method for _, method in columns})
+        self._kernels.compile(self.seconds_left(0), cores)

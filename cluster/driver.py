@@ -53,7 +53,7 @@ def _compute(
             chosen = local_workers(cores)
         workers = chosen and stack.enter_context(chosen)
         run.begin(study_file, device=placement.device, workers=placement.describe())
-        backlog.costs.run_pilot(run.study)
+        backlog.costs.run_pilot(run.study, min(placement.workers or cores, cores))
         done_before = run.progress().total - backlog.fits_left
         display = stack.enter_context(closing(ProgressDisplay(done_before, show_progress)))
         sweep = Sweep(run, backlog, placement.device, display)

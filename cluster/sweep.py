@@ -71,7 +71,8 @@ class Sweep:
         run, study = self._run, self._run.study
         shared = (study.seed, study.methods, study.measures, run.manifest.fingerprints)
         most_seconds = _OVERRUN * max(seconds, _USUAL_TASK / 2)
-        return Task(*shared, self._device, run.staging, jobs, checks, most_seconds)
+        tier = self._backlog.costs.tier(run.core_seconds)
+        return Task(*shared, self._device, tier, run.staging, jobs, checks, most_seconds)
 
     def _collect(self, workers: Workers, futures: set[Future[Done]]) -> None:
         """Commit all that succeeded together, which shares the fsyncs, before raising any error."""

@@ -37,11 +37,12 @@ class Tape(Program):
         buffer = super().constant(values, *shape)
         return Array(buffer.storage, buffer.shape, 0, self)
 
-    def unit_weights(self, count: int) -> "Array":
-        """Weights that are all 1. A kernel that is specialised takes None in their place."""
-        ones = self.constant(np.ones(count))
-        ones.storage.is_neutral = True
-        return ones
+    def unit_weights(self, count: int, paired: bool = False) -> "Array":
+        """Weights that are all 1, as float64 or as pairs of float32."""
+        ones = np.ones(2 * count, np.float32).view(np.float64) if paired else np.ones(count)
+        weights = self.constant(ones)
+        weights.storage.are_unit_weights = True
+        return weights
 
     def array(self, value: Any) -> "Array":
         """`value` itself if it is an `Array`; otherwise a constant, or a list joined up."""

@@ -22,6 +22,7 @@ from discrimlab.kernels.language import (
 )
 from discrimlab.kernels.linalg import CHUNK, add_gram, clear, fill
 
+_LARGEST_FOR_JACOBI_ALONE = 6
 _NEGLIGIBLE = 1e-15
 _MOST_SWEEPS = 6  # for each eigenvalue
 
@@ -91,8 +92,13 @@ def _sweep(diagonal: View, beside: View, rows: View, last: int, active: Mask) ->
 
 @kernel
 def orthogonalize(rows: View) -> None:
-    """Mix the rows of a square matrix until they are nearly orthogonal."""
+    """Mix the rows of a square matrix until they are nearly orthogonal, unless it is small.
+
+    The size is tested here, so that a study with more predictors needs no further kernel.
+    """
     size = len(rows)
+    if size <= _LARGEST_FOR_JACOBI_ALONE:
+        return
     G, transposed = matrix(size, size), matrix(CHUNK, size)
     diagonal, beside = vector(size), vector(size)
     clear(G)

@@ -3,16 +3,17 @@
 import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from discrimlab.kernels import status as statuses
-from discrimlab.kernels.engine.cpu import cpu_device
+from discrimlab.kernels.engine.compiling import Tier
+from discrimlab.kernels.engine.cpu import Batch, cpu_device
 from discrimlab.kernels.engine.program import Floats
 from discrimlab.kernels.formulas import Array, Tape
 from discrimlab.pipeline import limits
@@ -28,11 +29,9 @@ from discrimlab.pipeline.user.code import is_user_code
 More = Callable[[Sample, Method, Fit], dict[str, Array]]
 """Records further results of a fit, such as its errors."""
 
-# Compiling for one number of predictors takes seconds, which only this much data can repay.
-_VALUES_WORTH_SPECIALISING = 2_000_000
 # Data sets are copied in a few at a time, so that the kernels find them in the cache.
 _VALUES_AT_ONCE = 120_000
-_VALUES_WORTH_KEEPING = 500_000
+_BYTES_KEPT = 200 << 20
 _PROGRAMS_KEPT = 16
 _STATUS_NAMES = np.array(statuses.NAMES)
 _recent = threading.local()
@@ -151,47 +150,58 @@ def _refuse_non_finite(cases: Floats, data_sets: Iterable[int], single: bool) ->
             raise InputError(f"X{place} is {X[row, column]}; remove that case or fill it in")
 
 
-class _Layout(NamedTuple):
-    n: int
-    p: int
-    width: int
-    at_once: int
-    specialise: bool
-    weighted: bool
+class Fitter:
+    """Fits a method to data sets of one shape. Its program is loaded when it is first called."""
 
-    @classmethod
-    def of(cls, replicates: int, n: int, p: int, weighted: bool) -> "_Layout":
-        width = 1 if replicates == 1 else cpu_device().width
-        at_once = max(min(replicates, _VALUES_AT_ONCE // (n * p)), width)
-        return cls(n, p, width, at_once, replicates * n * p >= _VALUES_WORTH_SPECIALISING, weighted)
-
-
-class _Fitter:
-    """Runs the steps that `record` adds for a sample, and returns the arrays that it names."""
-
-    def __init__(self, record: Callable[[Sample], Mapping[str, Array]], layout: _Layout) -> None:
-        tape, n, p = Tape(), layout.n, layout.p
+    def __init__(self, method: Method, shape: tuple[int, ...], more: More | None = None) -> None:
+        """`shape` is that of X: (replicates, n, p)."""
+        tape, (replicates, n, p) = Tape(), shape
+        self.device = cpu_device(1 if replicates == 1 else None)
+        self.program, self.tier = tape, Tier.GENERAL
+        self._at_once = _at_once(shape)
         # Every data set counts as replicate 0, so its folds do not depend on its place in a batch.
         random = Randomness("fit", tape.constant(0))
-        weights = tape.constant(np.ones(n)) if layout.weighted else None
-        self.sample = Sample(tape.empty(n, tape.size(p)), tape.empty(n), random, weights)
-        self.notices = Notices()
-        with reporting_to(self.notices, {}):
-            self.outputs = record(self.sample)
-        exposed = [self.sample.X, self.sample.y, *self.outputs.values()]
-        self.batch = cpu_device(layout.width).load(tape, exposed, layout.at_once)
+        self._sample = Sample.of(tape.empty(n, tape.size(p)), tape.empty(n), random)
+        self._notices = Notices()
+        with reporting_to(self._notices, {}):
+            self._outputs = _record_fit(method, more, self._sample)
+        self.batch: Batch | None = None
 
-    def __call__(self, X: Floats, y: Floats) -> dict[str, NDArray[Any]]:
-        results = {name: np.empty((len(X), *out.shape)) for name, out in self.outputs.items()}
+    def __call__(
+        self, X: Floats, y: Floats, notices: Notices | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """As `fit`, for checked data with replicates first. The status is given as its code."""
+        self._notices.by_key = notices.by_key if notices else {}
+        results = self._run(X, y)
+        status = results.pop("status").astype(np.int8)
+        undecided = status == statuses.UNDECIDED
+        if undecided.any():
+            status[undecided] = settle(X[undecided], y[undecided])
+        failed = np.flatnonzero(status != statuses.OK)
+        for values in results.values():
+            values[failed] = np.nan
+        return {**results, "status": status}
+
+    def _run(self, X: Floats, y: Floats) -> dict[str, NDArray[Any]]:
+        sample, outputs = self._sample, self._outputs
+        if self.batch is None:
+            exposed = [sample.X, sample.y, *outputs.values()]
+            self.batch = self.device.load(self.program, exposed, self._at_once, self.tier)
+        results = {name: np.empty((len(X), *out.shape)) for name, out in outputs.items()}
         for first in range(0, len(X), self.batch.capacity):
             some = slice(first, first + self.batch.capacity)
             count = len(X[some])
-            self.batch.write(self.sample.X, X[some])
-            self.batch.write(self.sample.y, y[some])
+            self.batch.write(sample.X, X[some])
+            self.batch.write(sample.y, y[some])
             self.batch.run(count)
-            for name, output in self.outputs.items():
+            for name, output in outputs.items():
                 results[name][some] = self.batch.read(output, count)
         return {name: v[:, 0] if v.shape[1:] == (1,) else v for name, v in results.items()}
+
+
+def _at_once(shape: tuple[int, ...]) -> int:
+    replicates, n, p = shape
+    return 1 if replicates == 1 else max(min(replicates, _VALUES_AT_ONCE // (n * p)), 2)
 
 
 def _record_fit(method: Method, more: More | None, sample: Sample) -> dict[str, Array]:
@@ -203,39 +213,40 @@ def _record_fit(method: Method, more: More | None, sample: Sample) -> dict[str, 
     return outputs | (more(sample, method, fit) if more else {})
 
 
-def _fitter(method: Method, more: More | None, layout: _Layout) -> _Fitter:
-    """Recording a program costs more than a small fit, so each thread keeps its latest."""
-    record = partial(_record_fit, method, more)
-    if layout.at_once * layout.n * layout.p > _VALUES_WORTH_KEEPING:
-        return _Fitter(record, layout)
-    kept: OrderedDict[Any, _Fitter] = vars(_recent).setdefault("kept", OrderedDict())
-    key = repr(method.definition()), more, layout
-    kept[key] = kept.pop(key) if key in kept else _Fitter(record, layout)
-    if len(kept) > _PROGRAMS_KEPT:
-        kept.popitem(last=False)
-    return kept[key]
+def compile_together(fitters: Sequence[Fitter], replicates: int, least: Tier) -> None:
+    """Compile fitters of one shape on all cores, as far as so many data sets make it worthwhile."""
+    device, programs = fitters[0].device, [fitter.program for fitter in fitters]
+    device.compile(programs, tier := device.cheapest_tier(programs, replicates, least))
+    for fitter in fitters:
+        if fitter.tier != tier:
+            fitter.tier, fitter.batch = tier, None
+
+
+@dataclass
+class _Kept:
+    fitter: Fitter
+    data_sets: int = 0
+    reviewed: int = 0
+    """How many data sets it had been given when its tier was last chosen."""
 
 
 def fit_arrays(
-    method: Method,
-    X: Floats,
-    y: Floats,
-    notices: Notices | None = None,
-    more: More | None = None,
-    weighted: bool = False,
+    method: Method, X: Floats, y: Floats, notices: Notices | None = None
 ) -> dict[str, NDArray[Any]]:
-    """As `fit`, for checked data with replicates first. The status is given as its code.
+    """As a new `Fitter` would. Making one costs more than a small fit, so the latest are kept."""
+    recent: OrderedDict[Any, _Kept] = vars(_recent).setdefault("kept", OrderedDict())
+    key = repr(method.definition()), X.shape[1:], _at_once(X.shape)
+    is_new = key not in recent
+    recent[key] = kept = _Kept(Fitter(method, X.shape)) if is_new else recent.pop(key)
+    kept.data_sets += len(X)
+    if kept.data_sets > 2 * kept.reviewed:  # a loop of small calls can come to repay specialising
+        compile_together([kept.fitter], kept.data_sets, kept.fitter.tier)
+        kept.reviewed = kept.data_sets
+    results = kept.fitter(X, y, notices)
+    while is_new and (len(recent) > _PROGRAMS_KEPT or _bytes(recent.values()) > _BYTES_KEPT):
+        recent.popitem(last=False)
+    return results
 
-    `weighted` gives every case a weight of 1, so that refits need no second build of each kernel.
-    """
-    fitter = _fitter(method, more, _Layout.of(len(X), X.shape[1], X.shape[2], weighted))
-    fitter.notices.by_key = notices.by_key if notices else {}
-    results = fitter(X, y)
-    status = results.pop("status").astype(np.int8)
-    undecided = status == statuses.UNDECIDED
-    if undecided.any():
-        status[undecided] = settle(X[undecided], y[undecided])
-    failed = np.flatnonzero(status != statuses.OK)
-    for values in results.values():
-        values[failed] = np.nan
-    return {**results, "status": status}
+
+def _bytes(kept: Iterable[_Kept]) -> int:
+    return sum(each.fitter.batch.nbytes for each in kept if each.fitter.batch)

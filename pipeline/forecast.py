@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from discrimlab.kernels.engine.compiling import Tier
 from discrimlab.kernels.status import OK
 from discrimlab.pipeline.design import Cell
-from discrimlab.pipeline.pilot import Pilot, kernel_kind, size_of, try_cell
+from discrimlab.pipeline.pilot import Kernels, Pilot, kernel_kind, size_of, try_cell
 from discrimlab.pipeline.precision import FEWEST_GOOD_FITS, Precision, checkpoints
 from discrimlab.pipeline.store import space
 from discrimlab.pipeline.store.growth import manifest_for
@@ -56,8 +57,19 @@ class Forecast:
         return self.core_seconds / 3600
 
 
-def forecast(study: Study) -> Forecast:
-    manifest, pilots = manifest_for(study), _run_pilots(study)
+def forecast(study: Study, cores: int | None = None) -> Forecast:
+    """Where the run would specialise its kernels, so does this, and the run then finds them."""
+    largest = list({kernel_kind(x): x for x in sorted(study.cells, key=size_of)}.values())
+    kernels = Kernels(study, largest)
+    tier = kernels.compile(0, cores)
+    expected = _forecast(study, _run_pilots(study, largest, tier))
+    if (better := kernels.compile(expected.core_seconds, cores)) == tier:
+        return expected
+    return _forecast(study, _run_pilots(study, largest, better))
+
+
+def _forecast(study: Study, pilots: dict[Cell, Pilot]) -> Forecast:
+    manifest = manifest_for(study)
     stand_ins = _stand_ins(study.cells, list(pilots))
     needs = {cell: _replicates_needed(manifest, pilot) for cell, pilot in pilots.items()}
     replicates = np.array([needs[other] for other in stand_ins])
@@ -108,18 +120,15 @@ def _memory_bytes(manifest: Manifest, pilots: Iterable[Pilot]) -> int:
     return _BYTES_OF_LIBRARIES + max(map(of_cell, pilots))
 
 
-def _run_pilots(study: Study) -> dict[Cell, Pilot]:
+def _run_pilots(study: Study, largest: list[Cell], tier: Tier) -> dict[Cell, Pilot]:
     """Of the largest cell of each kind, and of others at random."""
     by_size = sorted(study.cells, key=size_of)
-    largest = list({kernel_kind(cell): cell for cell in by_size}.values())
-    for cell in largest:  # compiles
-        try_cell(study, cell, 0)
     shuffled = [by_size[i] for i in np.random.default_rng(0).permutation(len(by_size))]
     chosen = list(dict.fromkeys([*largest, *shuffled]))[: max(_MOST_CELLS, len(largest))]
     pilots, began = dict[Cell, Pilot](), time.monotonic()
     for cell in chosen:
         pilots[cell] = try_cell(
-            study, cell, _PILOT_SECONDS / len(chosen), fewest=_FEWEST_REPLICATES
+            study, cell, tier, _PILOT_SECONDS / len(chosen), fewest=_FEWEST_REPLICATES
         )
         if len(pilots) >= len(largest) and time.monotonic() - began > _LONGEST_PILOT:
             break

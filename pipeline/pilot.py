@@ -1,11 +1,13 @@
-"""A short trial of a cell: it compiles the kernels and measures what a replicate costs."""
+"""A trial of a cell measures what a replicate costs, and so what is worth compiling."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from discrimlab.kernels.engine.compiling import Tier
+from discrimlab.kernels.engine.cpu import cpu_device
 from discrimlab.pipeline.design import Cell
 from discrimlab.pipeline.simulation import Results, Simulation
 from discrimlab.pipeline.store.layout import Column
@@ -37,9 +39,31 @@ def kernel_kind(cell: Cell) -> tuple[str, int]:
     return cell.population.use, cell.population.predictor_count
 
 
+class Kernels:
+    """The kernels that these cells need for these columns, and how far to compile them."""
+
+    def __init__(
+        self, study: Study, cells: Iterable[Cell], columns: Sequence[Column] | None = None
+    ) -> None:
+        given = study.seed, study.methods, study.measures, columns
+        self._programs = [Simulation(cell, *given).program for cell in cells]
+        self._to_specialise = cpu_device().seconds_to_compile(self._programs, Tier.SPECIAL)
+
+    def tier_for(self, core_seconds: float) -> Tier:
+        """Kernels are specialised if this much work repays the compiling."""
+        saved = core_seconds * (1 - Tier.SPECIAL.slowness)
+        return Tier.SPECIAL if saved >= self._to_specialise else Tier.GENERAL
+
+    def compile(self, core_seconds: float, cores: int | None = None) -> Tier:
+        """Compile them for this much work, at the tier that is returned."""
+        cpu_device().compile(self._programs, tier := self.tier_for(core_seconds), cores)
+        return tier
+
+
 def try_cell(
     study: Study,
     cell: Cell,
+    tier: Tier,
     seconds: float,
     columns: Iterable[Column] | None = None,
     fewest: int = 2,
@@ -47,7 +71,7 @@ def try_cell(
     """Run a cell's first replicates on the CPU, for this long and at least the `fewest`."""
     count, pieces, rates, began = 0, [], [], time.perf_counter()
     simulation = Simulation(
-        cell, study.seed, study.methods, study.measures, columns, replicates=study.replicates
+        cell, study.seed, study.methods, study.measures, columns, None, study.replicates, tier
     )
     memory_bytes = simulation.batch.nbytes
     recorded = time.perf_counter()

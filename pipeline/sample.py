@@ -52,16 +52,21 @@ class Randomness:
 class Sample:
     """Cases X (n, p) with labels y of 0 or 1.
 
-    A resample has `weights`, which count how often each case is in it, and a `parent` with the same
-    cases, whose fits it may start from.
+    `weights` count how often each case is in it. A resample has a `parent` with the same cases,
+    whose fits it may start from.
     """
 
     X: Array
     y: Array
     random: Randomness
-    weights: Array | None = None
+    weights: Array
     parent: "Sample | None" = None
     memo: dict[Any, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, X: Array, y: Array, random: Randomness) -> "Sample":
+        """A sample that has each case once."""
+        return cls(X, y, random, X.tape.unit_weights(len(X)))
 
     @property
     def tape(self) -> Tape:

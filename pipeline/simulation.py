@@ -34,11 +34,13 @@ def record_draw(cell: Cell, seed: int) -> Draw:
     return cell.population.draw(random, cell.training_size)
 
 
-def training_sets(cell: Cell, seed: int, replicates: Sequence[int]) -> tuple[Floats, Floats]:
+def training_sets(
+    cell: Cell, seed: int, replicates: Sequence[int], tier: Tier = Tier.GENERAL
+) -> tuple[Floats, Floats]:
     """X (replicates, n, p) and y (replicates, n), exactly as a run draws them."""
     sample = record_draw(cell, seed).sample
     exposed = [sample.random.replicate, sample.X, sample.y]
-    batch = find_device("cpu").load(sample.tape, exposed, len(replicates))
+    batch = find_device("cpu").load(sample.tape, exposed, len(replicates), tier)
     X, y = np.empty((len(replicates), *sample.X.shape)), np.empty((len(replicates), sample.n))
     for first in range(0, len(replicates), batch.capacity):
         some = replicates[first : first + batch.capacity]
@@ -93,13 +95,13 @@ class Simulation:
         self._replicate = draw.sample.random.replicate
         self._per_term = {name for name, measure in measures.items() if measure.per_term}
         self.program = draw.sample.tape
-        self._device, self._replicates, self._tier = device or find_device("cpu"), replicates, tier
+        self._device, self._replicates, self.tier = device or find_device("cpu"), replicates, tier
         self._step = 0
 
     @cached_property
     def batch(self) -> LoadedProgram:
         exposed = [self._replicate, *self._outputs.values()]
-        return self._device.load(self.program, exposed, self._replicates, self._tier)
+        return self._device.load(self.program, exposed, self._replicates, self.tier)
 
     @property
     def fewest(self) -> int:
@@ -144,7 +146,7 @@ class Simulation:
         undecided = np.flatnonzero(np.any([s == UNDECIDED for s in statuses.values()], axis=0))
         for first in range(0, len(undecided), 64):
             some = undecided[first : first + 64]
-            verdicts = settle(*training_sets(self._cell, self._seed, list(start + some)))
+            verdicts = settle(*training_sets(self._cell, self._seed, list(start + some), self.tier))
             for status in statuses.values():
                 status[some] = np.where(status[some] == UNDECIDED, verdicts, status[some])
         failed = {name: np.flatnonzero(status != OK) for name, status in statuses.items()}

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import discrimlab
+from discrimlab.kernels.engine.compiling import Tier
 from discrimlab.kernels.engine.devices import find_device
 from discrimlab.pipeline.design import Cell
 from discrimlab.pipeline.errors import RunError
@@ -73,6 +74,7 @@ class Task:
     measures: Mapping[str, Measure]
     fingerprints: Mapping[Column, str]
     device: str
+    tier: Tier
     staging: Path
     jobs: list[BlockJob]
     checks: list[CheckJob]
@@ -181,9 +183,8 @@ class _Work:
         if self._seconds_left <= 0:
             return
         task, device, offset = self._task, find_device(self._task.device), job.files.first
-        simulation = Simulation(
-            job.cell, task.seed, task.methods, task.measures, gap.columns, device, gap.replicates
-        )
+        study = job.cell, task.seed, task.methods, task.measures
+        simulation = Simulation(*study, gap.columns, device, gap.replicates, task.tier)
         first = min(whole_groups(_SECONDS_PER_SLICE / job.seconds_per_replicate), device.width)
         for each in slices(simulation, offset + gap.low, offset + gap.high, first):
             yield each

@@ -111,12 +111,7 @@ def _try_method(study: Study, name: str, method: Method) -> None:
         return
     fitted = [each.results for each in good if each.results["status", name][0] == OK]
     scored = [results["output", name].reshape(2, -1) for results in fitted]
-    if slips.are_probabilities(scored):
-        raise InputError(
-            f"{place} gives probabilities as its scores, so nothing was run. A positive score "
-            "predicts y = 1, so every case would be put in that class. Return the log odds, "
-            "np.log(p / (1 - p)), or the fitted classifier itself"
-        )
+    slips.refuse_probabilities(place, scored)
     if slips.are_classes(scored) and (needy := _measure_of_log_odds(study, method)):
         raise InputError(
             f"{place} gives classes as its scores, and measure {needy} needs log odds; "

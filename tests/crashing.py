@@ -21,6 +21,7 @@ import psutil
 
 from discrimlab.cluster import driver
 from discrimlab.cluster.placement import Placement
+from discrimlab.kernels.engine.compiling import Tier
 from discrimlab.pipeline.pilot import try_cell
 from discrimlab.workflows.catalogue import load_study
 from tests.runs import FIRST, GROWN, seem_slow, wait_for
@@ -95,7 +96,7 @@ def main(folder, kills, seed):
     driver.given_cores = lambda: 1
     rng, log, plans = random.Random(seed), folder / "kills", itertools.cycle(PLANS)
     studies = [load_study(FIRST), load_study(GROWN)]
-    try_cell(studies[1], studies[1].cells[0], 0)
+    try_cell(studies[1], studies[1].cells[0], Tier.GENERAL, 0)
     log.touch()
 
     def made():

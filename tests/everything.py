@@ -29,6 +29,7 @@ _PARAMETERS = {
         {"target_auc": 0.8, "prevalence": 0.3, "test_size": 50},
     ],
     "validity": [{}, {"test_size": 50}],
+    "calibration_intercept": [{}, {"in_the_large": True}],
     "llr": [{}, {"keep_last_iterate": True}],
     "rlr": [{}, {"standardize": True, "intercept": False}],
     "penalized": [{}, {"penalty": 1.0}],

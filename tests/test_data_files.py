@@ -12,6 +12,7 @@ from discrimlab.pipeline.errors import InputError
 from discrimlab.pipeline.simulation import training_sets
 from discrimlab.pipeline.study import make_study
 from tests.csv_files import SAVED, as_csv
+from tests.runs import write_toml
 from tests.samples import groups
 
 CLEAN = "dose,age,état\n0.5,61,guéri\n-1.25,48,malade\n2.125,1055,malade\n3e-2,70,guéri\n"
@@ -209,3 +210,20 @@ def test_a_real_column_may_be_tiny(read):
     X, y = groups(3, p=2)
     X = np.column_stack([X, X[:, 0] > 0]) * 1e-100
     assert read(as_csv(X, y), "y").X.tolist() == X.tolist()
+
+
+@pytest.mark.parametrize(
+    ("given", "positive"), [({}, "healthy"), ({"positive": "disease"}, "disease")]
+)
+def test_a_run_names_its_positive_class_wherever_it_is_shown(cli, tmp_path, given, positive):
+    (tmp_path / "d.csv").write_text(as_csv(*groups(5), ["disease", "healthy"]))
+    population = {"kind": "from-data", "data": "d.csv", "label": "y", "training_size": 40}
+    study = {"replicates": 40, "methods": ["ldf", "llr"], "measures": ["sensitivity"]}
+    write_toml("s.toml", study | {"population": population | given})
+    said = f"The positive class (y = 1) is y = {positive}, against"
+    assert said in cli("run", "s.toml").out
+    for command in ("summary", "compare"):
+        assert said in cli(command, "runs/s").out
+        assert said in cli(command, "runs/s", "--format", "csv").err
+    cli("report", "runs/s")
+    assert said in (tmp_path / "runs/s/report.html").read_text()

@@ -184,3 +184,14 @@ def test_real_data_print_their_known_answers_however_they_are_saved(facts, outsi
     for save in SAVED.values():
         found = facts("--methods", "firth", text=save(text), label=label)
         assert list(found.values()) == list(clean.values())
+
+
+def test_probabilities_are_not_taken_for_scores(fit, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import numpy as np\n"
+        "def chances(X, y):\n"
+        "    gap = X[y == 1].mean(0) - X[y == 0].mean(0)\n"
+        "    return lambda new: 1 / (1 + np.exp(-(new - X.mean(0)) @ gap))\n"
+    )
+    said = fit("--methods", "mine.py:chances(linear=false)", status=2).err
+    assert "gives probabilities as its scores" in said

@@ -146,7 +146,9 @@ def labels(replicates, n=23):
 
 def test_folds_are_stratified_balanced_and_random():
     def record(y, replicate):
-        return stratified_folds(Sample(y.reshape(23, 1), y, Randomness(1, replicate)), 5, "folds")
+        return stratified_folds(
+            Sample.of(y.reshape(23, 1), y, Randomness(1, replicate)), 5, "folds"
+        )
 
     y = labels(1000)
     member = evaluate(record, y, np.arange(1000.0)[:, None])[..., None] == np.arange(5)

@@ -13,6 +13,7 @@ import pytest
 
 from discrimlab import RunError
 from discrimlab.cluster.backlog import Backlog
+from discrimlab.kernels.engine.compiling import Tier
 from discrimlab.pipeline.store import lock
 from discrimlab.pipeline.store.staging import stage
 from discrimlab.pipeline.store.writer import open_writer
@@ -103,7 +104,7 @@ def test_a_replaced_driver_and_its_workers_can_do_no_harm(tmp_path):
             old.begin()
             jobs, _ = Backlog(old).take(100)
             shared = (study.seed, study.methods, study.measures, old.manifest.fingerprints)
-            task = Task(*shared, "cpu", old.staging, jobs, [], 100)
+            task = Task(*shared, "cpu", Tier.GENERAL, old.staging, jobs, [], 100)
             staged = [outcome.staged for outcome in run_task(task).outcomes]
             shutil.rmtree(tmp_path / lock.NAME)  # it was taken for dead
             run(small_study(), tmp_path)

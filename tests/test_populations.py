@@ -15,6 +15,7 @@ from discrimlab.pipeline.simulation import Simulation
 from tests.cells import cell_of, computed, sets_of
 from tests.reference import populations as reference
 from tests.reference.populations import ar1, equicorrelated
+from tests.runs import write_toml
 
 GIVEN = ar1(5, -0.4) * np.outer([1, 2, 3, 0.5, 1], [1, 2, 3, 0.5, 1])
 DIPILLO = np.block([[np.eye(4), np.full((4, 1), 0.25)], [np.full(4, 0.25), 0.25 + 0.01]])
@@ -228,6 +229,12 @@ def test_cells_of_one_size_share_the_draws_behind_their_fixed_predictors():
     np.testing.assert_array_equal(predictors(slope_length=3), independent)
     factor = np.linalg.cholesky(np.where(np.eye(5), 1, 0.9))
     np.testing.assert_allclose(predictors(collinearity=0.9), independent @ factor.T, atol=1e-14)
+
+
+def test_results_with_fixed_predictors_say_that_they_are_conditional(cli):
+    population = {"kind": "logistic", "fixed_predictors": True, "training_size": 60}
+    write_toml("s.toml", {"replicates": 20, "methods": ["llr"], "population": population})
+    assert "conditional on one draw" in " ".join(cli("run", "s.toml").out.split())
 
 
 def test_a_grid_is_every_combination_repeated():

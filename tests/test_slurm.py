@@ -376,7 +376,7 @@ def broken_setup(fault, folder):
         return ["true", "ls /no/such/module"], ["No such file", "failed with status 2: ls /no/"]
     if fault == "import":
         (folder / "broken").mkdir()
-        (folder / "broken/numba.py").write_text("raise ImportError('libfoo.so is missing')")
+        (folder / "broken/llvmlite.py").write_text("raise ImportError('libfoo.so is missing')")
         line = f"export PYTHONPATH={shlex.quote(str(folder / 'broken'))}:$PYTHONPATH"
         return [line], ["ImportError: libfoo.so is missing"]
     isolate = f'exec env ISOLATED=1 {shlex.join(unshare("--net"))} bash "$0"'

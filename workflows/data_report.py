@@ -9,20 +9,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from discrimlab.kernels.engine.compiling import Tier
 from discrimlab.kernels.engine.program import Floats
 from discrimlab.kernels.formulas import Array
-from discrimlab.kernels.status import NAMES
+from discrimlab.kernels.status import NAMES, OK
 from discrimlab.pipeline.component import validate
 from discrimlab.pipeline.data.cases import Data
 from discrimlab.pipeline.data.collinearity import Collinearity, collinearity
 from discrimlab.pipeline.data.separation import Separation, separation
 from discrimlab.pipeline.errors import InputError
-from discrimlab.pipeline.fitting import fit_arrays, log_notice
+from discrimlab.pipeline.fitting import Fitter, compile_together, log_notice
 from discrimlab.pipeline.measures.of_fit import error_counts
 from discrimlab.pipeline.measures.resampling import CrossValidatedError
 from discrimlab.pipeline.methods.base import Fit, Method
+from discrimlab.pipeline.methods.logistic import Llr
 from discrimlab.pipeline.notices import Notices
 from discrimlab.pipeline.sample import Sample
+from discrimlab.pipeline.user import slips
 from discrimlab.workflows.tables import DATA_FORMATS, Entry, Table, render, render_tables
 
 _VIF_WORTH_A_NOTE = 10
@@ -32,8 +35,9 @@ _PER_TERM = {"coefficients": "coefficient", "standard_errors": "standard_error"}
 def _errors(
     check: CrossValidatedError, sample: Sample, method: Method, fit: Fit
 ) -> dict[str, Array]:
+    scores = {"scores": fit.scores(sample.X)} if fit.scores else {}
     estimate = check.estimates(sample, [(method, fit)])
-    return {
+    return scores | {
         "apparent_error": error_counts([fit], sample) / sample.n,
         "cross_validated_error": estimate.error,
         "failed_folds": estimate.failed_refits * check.folds,
@@ -48,12 +52,14 @@ def _log_information(data: Data, scores: Floats) -> float:
     return 2 * float(np.log(np.abs(np.diag(triangle))).sum())
 
 
-def _fit(name: str, method: Method, data: Data, check: CrossValidatedError) -> dict[str, Any]:
+def _fit(name: str, method: Method, fitter: Fitter, data: Data) -> dict[str, Any]:
     notices, n = Notices(), len(data.y)
-    errors = partial(_errors, check)
-    results = fit_arrays(method, data.X[None], data.y[None], notices, errors, weighted=True)
+    results = fitter(data.X[None], data.y[None], notices)
+    fitter.batch = None  # frees its memory for the next method
     for notice in notices.by_key.values():
         log_notice(name, notice)
+    if "scores" in results and results["status"][0] == OK:
+        slips.refuse_probabilities(f"method {name}", [np.array([results["scores"][0], data.y])])
     fit = {key: values[0].tolist() for key, values in results.items()}
     fit = {key: x for key, x in fit.items() if key in _PER_TERM or not isinstance(x, list)}
     fit["status"] = NAMES[fit["status"]]
@@ -77,13 +83,18 @@ def examine(name: str, data: Data, methods: Mapping[str, Method], folds: int) ->
             method.check(len(data.predictors))
         except ValueError as error:
             raise InputError(f"method {method_name}: {error}") from None
+    shape, errors = (1, *data.X.shape), partial(_errors, check)
+    fitters = {each: Fitter(method, shape, errors) for each, method in methods.items()}
+    for_separation = Fitter(Llr(), shape)
+    compile_together([*fitters.values(), for_separation], 1, Tier.QUICK)
     return DataReport(
         name,
         data,
         collinearity(data.X),
-        separation(data.X, data.y),
-        {each: _fit(each, method, data, check) for each, method in methods.items()},
+        separation(data.X, data.y, for_separation.tier),
+        {each: _fit(each, method, fitters[each], data) for each, method in methods.items()},
         check.folds,
+        [each for each, x in methods.items() if each == "rlr" and getattr(x, "standardize", False)],
     )
 
 
@@ -99,6 +110,8 @@ class DataReport:
     separation: Separation
     fits: dict[str, dict[str, Any]]
     folds: int
+    standardized: list[str]
+    """The methods that standardise the predictors, though their names do not say so."""
 
     def render(self, format: str) -> str:
         if format in DATA_FORMATS:
@@ -211,6 +224,7 @@ class DataReport:
                 "Failed folds: their cases count too. They are classified by llr's last iterate, "
                 "as in R, and for other methods as the larger class of the fold's training cases."
             )
+        notes += [f"{name} is fitted on standardised predictors." for name in self.standardized]
         if "tuning" in others:
             notes.append("Tuning: the k, penalty or shrinkage that was used.")
         return Table("Methods", header + [key.replace("_", " ") for key in others], rows, notes)

@@ -23,8 +23,10 @@ from discrimlab.workflows.catalogue import built_in_studies
 
 _USUAL = [
     # Plain `ldf` takes the classes to be equally likely, which in most data they are not.
-    *("ldf", "ldf(prior=sample)", "shrinkage_lda", "llr", "rlr", "firth", "flic", "flac"),
-    *("penalized", "penalized(penalty=1)"),
+    *("ldf", {"name": "ldf(prior=sample)", "use": "ldf", "prior": "sample"}, "shrinkage_lda"),
+    # Plain `rlr` depends on each predictor's unit and origin.
+    *("llr", {"name": "rlr", "use": "rlr", "standardize": True}, "firth", "flic", "flac"),
+    *("penalized", {"name": "penalized(penalty=1)", "use": "penalized", "penalty": 1}),
 ]
 
 _STUDY = """\
@@ -63,10 +65,11 @@ def choose_methods(written: list[str] | None, study: str | None) -> Chosen:
         if not isinstance(listed, list) or not listed:
             raise InputError(f"{path} lists no methods; add some, above its first [table]")
         groups.append((listed, path.parent))
-    if written or study is None:
+    if written:
         # A comma separates methods, except between a method's parameters.
-        texts = re.findall(r"(?:[^,(]|\([^)]*\)?)+", ",".join(written or _USUAL))
+        texts = re.findall(r"(?:[^,(]|\([^)]*\)?)+", ",".join(written))
         groups.append(([_entry(text.strip()) for text in texts], Path()))
+    groups = groups or [(_USUAL, Path())]
     methods: dict[str, Method] = {}
     for entries, folder in groups:
         made = make_methods(entries, folder)

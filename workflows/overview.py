@@ -134,6 +134,7 @@ def _notes(own: Estimates, common: Estimates, differ: bool) -> Iterator[str]:
     yield "Monte Carlo errors are in parentheses: 0.1507(4) has an error of 0.0004."
     if measure.ranked_by == "rmsd":
         yield " ".join(rankings.target_sentences(own, 0))
+    yield from wording.remarks(source)
     if own["failed"].any():
         yield wording.policy_sentence(source)
     if differ:

@@ -6,6 +6,7 @@ from pathlib import Path
 import psutil
 
 from discrimlab.cluster.driver import WORTH_A_CLUSTER
+from discrimlab.cluster.placement import given_cores
 from discrimlab.pipeline.durations import show_seconds
 from discrimlab.pipeline.forecast import Forecast, forecast
 from discrimlab.pipeline.store.space import free_bytes, show_bytes
@@ -33,7 +34,7 @@ def plan(study: StudySource, *, replicates: int | None = None, seed: int | None 
     """
     loaded = load_study(study, replicates=replicates, seed=seed)
     try_user_code(loaded)
-    return forecast(loaded)
+    return forecast(loaded, given_cores())
 
 
 def seconds_on(expected: Forecast, cores: int) -> float:

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from discrimlab.kernels.engine.compiling import Tier
+from discrimlab.kernels.engine.cpu import cpu_device
 from discrimlab.kernels.status import NAMES, PENDING
 from discrimlab.pipeline import registry
 from discrimlab.pipeline.analysis.selection import Names, find_level, pick, pick_one
@@ -98,7 +100,7 @@ def replay(
     measures = {name: made.measure(name) for name in asked.measures}
     changes = _changes(stored.manifest, index, chosen, fitted, measures)
     results, messages = _fit(chosen, seed, fitted, measures, int(replicate))
-    X, y = training_sets(chosen, seed, [int(replicate)])
+    X, y = training_sets(chosen, seed, [int(replicate)], Tier.QUICK)
     verdicts, changed = _compared(stored, chosen, names, replicate, results), []
     for k, name in enumerate(names):
         own = [x for x in changes if x in (_POPULATION, f"method {name}")]
@@ -235,13 +237,19 @@ def _fit(
     replicate: int,
 ) -> tuple[Results, list[str]]:
     """One method at a time, so that each has its own messages."""
-    results: Results = {}
-    messages = []
+    simulations = []
     for name, method in methods.items():
         shown = dict(measures)
         if method.is_linear:
             shown.setdefault("coefficients", Coefficients())
-        simulation = Simulation(cell, seed, {name: method}, shown, replicates=1)
+        simulations.append(Simulation(cell, seed, {name: method}, shown, replicates=1))
+    programs = [simulation.program for simulation in simulations]
+    cpu_device().compile(programs, tier := cpu_device().cheapest_tier(programs, 1, Tier.QUICK))
+    results: Results = {}
+    messages = []
+    while simulations:  # each gives up its memory before the next takes any
+        simulation = simulations.pop(0)
+        simulation.tier = tier
         results |= simulation.run(replicate, replicate + 1)
         messages.append("\n".join(notice.text for notice in simulation.notices.by_key.values()))
     return results, messages

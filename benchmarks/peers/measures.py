@@ -3,12 +3,13 @@
 Values are (replicates, methods), with a further axis for those that have one for each term.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import logit, ndtr
+from scipy.special import expit, logit, ndtr
 
 from benchmarks.peers import methods as method_peers
 from benchmarks.peers.sample import Sample, diagonal
@@ -50,13 +51,42 @@ def _plug_in_error(fits, m):
     return (1 - share) * ndtr(z[..., 0]) + share * ndtr(-z[..., 1])
 
 
+def _last_iterate(Z, y, w):
+    """What R's glm leaves on one separated sample. Z has a column for each case."""
+    eta, last = np.log(3.0) * (2 * y - 1), np.inf
+    for _ in range(25):
+        p = expit(eta)
+        b = np.linalg.solve((Z * (v := w * p * (1 - p))) @ Z.T, Z @ (v * eta + w * (y - p)))
+        deviance = 2 * w @ np.logaddexp(0, (eta := b @ Z) * (1 - 2 * y))
+        if abs(deviance - last) < 1e-8 * (deviance + 0.1):
+            break
+        last = deviance
+    return b
+
+
+def _errors(fits, refits, training, scored):
+    """The errors of each refit. One that failed has its last iterate, or else guesses."""
+    Z, y, rules = fits.sample.Z, fits.sample.y, refits.rules
+    for r, k in np.argwhere(~refits.ok & fits.ok):
+        if fits.methods[k].use == "llr":
+            with suppress(np.linalg.LinAlgError):
+                rules[r, k] = _last_iterate(Z[r], y[r], training[r])
+    used = np.flatnonzero(scored.any(0))
+    wrong = (rules @ Z[:, :, used] > 0) != (y[:, None, used] > 0.5)
+    errors, lacking = (wrong @ scored[:, used, None])[..., 0], np.isnan(rules[..., 0])
+    if lacking.any():
+        majority = 2 * (training * y).sum(1, keepdims=True) > training.sum(1, keepdims=True)
+        guessed = ((y != majority) * (training == 0)).sum(1, keepdims=True)
+        errors = np.where(lacking, guessed, errors)
+    return errors
+
+
 def _leave_one_out(fits, m):
     sample, errors, failed = fits.sample, 0.0, 0.0
     for case in range(n := sample.y.shape[1]):
         refits = fits.refit(sample.without(case))
-        positive = (refits.rules @ sample.Z[:, :, case, None])[..., 0] > 0
-        errors += (positive != sample.y[:, case, None]) | ~refits.ok
-        failed += ~refits.ok
+        held = np.broadcast_to(1.0 * (np.arange(n) == case), sample.y.shape)
+        errors, failed = errors + _errors(fits, refits, 1 - held, held), failed + ~refits.ok
     return errors / n, failed / n
 
 
@@ -65,8 +95,8 @@ def _tally(fits, resamples):
     errors = cases = failed = count = 0.0
     for training, scored, size in resamples:
         refits = fits.refit(fits.sample.reweighted(training))
-        errors += refits.ok * (refits.mistakes @ scored[..., None])[..., 0]
-        cases, failed, count = cases + refits.ok * size, failed + ~refits.ok, count + 1
+        errors += _errors(fits, refits, training, scored)
+        cases, failed, count = cases + size, failed + ~refits.ok, count + 1
     return errors / cases, failed / count
 
 

@@ -28,7 +28,7 @@ from discrimlab.kernels.engine.native import processor
 _CHECKSUM_BYTES = 32
 
 
-def _is_private(status: os.stat_result) -> bool:
+def is_private(status: os.stat_result) -> bool:
     return status.st_uid == os.getuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
@@ -50,7 +50,7 @@ class Cache:
         """What was kept under this name, or None if it is missing, damaged or open to others."""
         with suppress(OSError), open(self.folder / name, "rb") as file:
             checksum, content = file.read(_CHECKSUM_BYTES), file.read()
-            if _is_private(os.fstat(file.fileno())) and checksum == _checksum(name, content):
+            if is_private(os.fstat(file.fileno())) and checksum == _checksum(name, content):
                 return zlib.decompress(content)
         return None
 
@@ -95,13 +95,16 @@ def _say_not_kept(folder: Path, cause: str | None) -> None:
     )
 
 
+def cache_root() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("DISCRIMLAB_CACHE") or Path(home, "discrimlab"))
+
+
 def _usual_folder() -> Path:
     digest = hashlib.sha256(repr((llvmlite.__version__, processor(), os.getuid())).encode())
     for source in sorted(Path(__file__).parent.parent.rglob("*.py")):
         digest.update(source.read_bytes())
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    root = os.environ.get("DISCRIMLAB_CACHE") or Path(home, "discrimlab")
-    return Path(root, digest.hexdigest()[:20]).absolute()
+    return cache_root().absolute() / digest.hexdigest()[:20]
 
 
 @cache
@@ -110,7 +113,7 @@ def kernel_cache() -> Cache:
     folder = _usual_folder()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if _is_private(folder.lstat()):  # a symbolic link is open to all
+        if is_private(folder.lstat()):  # a symbolic link is open to all
             with tempfile.TemporaryFile(buffering=0, dir=folder) as trial:
                 trial.write(b"Is there room?")
             return Cache(folder)

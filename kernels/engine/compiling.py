@@ -23,7 +23,7 @@ from discrimlab.kernels.engine.cache import Cache, kernel_cache
 from discrimlab.kernels.engine.program import ArgumentKind
 
 _MOST_PROCESSES = 8
-_BYTECODE_PER_SECOND = 8_000
+_BYTECODE_PER_SECOND = 6_000
 _SECONDS_TO_LOAD_NUMBA = 1.0
 _SECONDS_BETWEEN_LINES = 10
 
@@ -37,6 +37,11 @@ class Tier(enum.IntEnum):
     """Optimised, for any number of predictors."""
     SPECIAL = 2
     """Optimised for one small number of predictors, and for cases that have no weights."""
+
+    @property
+    def slowness(self) -> float:
+        """Roughly how long its kernels take, relative to the general ones."""
+        return (20.0, 1.0, 0.7)[self]
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,10 @@ class Unit:
         return f"{self.symbol}.{'optimised' if self.optimise else 'quick'}"
 
     @property
+    def bitcode_file(self) -> str:
+        return f"{self.symbol}.bitcode"
+
+    @property
     def is_ours(self) -> bool:
         """The cache knows only this package's sources, so it would miss an edit elsewhere."""
         source = self.source
@@ -76,7 +85,7 @@ class Unit:
 
         def compile() -> bytes:
             # The bitcode is kept too, so that optimising a quick build later needs no Numba.
-            bitcode = cache.get(f"{self.symbol}.bitcode", self._bitcode)
+            bitcode = cache.get(self.bitcode_file, self._bitcode)
             assert bitcode
             return native.machine_code(bitcode, self.optimise)
 
@@ -109,7 +118,11 @@ def _missing(units: Iterable[Unit]) -> list[Unit]:
 
 
 def seconds_to_compile(units: Iterable[Unit]) -> float:
-    return sum(map(_bytecode_size, _missing(units))) / _BYTECODE_PER_SECOND
+    def seconds(unit: Unit) -> float:
+        lowering = 0 if kernel_cache().has(unit.bitcode_file) else 0.7
+        return _bytecode_size(unit) * (lowering + (0.3 if unit.optimise else 0.1))
+
+    return sum(map(seconds, _missing(units))) / _BYTECODE_PER_SECOND
 
 
 def usable_cores() -> int:

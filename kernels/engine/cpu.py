@@ -39,6 +39,10 @@ _COLUMNS_ON_ANY_STACK = 32
 _STACK_BYTES_PER_ENTRY = 1 << 10
 # A call of more `work` than this may last long enough to keep a user waiting after Ctrl-C.
 _WORK_WORTH_A_THREAD = 3e7
+# The seconds that a unit of `work` takes at the general tier, with a usual number of passes.
+_PER_WORK = 5e-9
+# Whoever runs a program once is likely to run it, or one like it, a few more times.
+_USES = 3
 _MOST_NESTED_LOOPS = 16
 
 _addresses: dict[Unit, int] = {}
@@ -99,6 +103,15 @@ class Cpu:
     def seconds_to_compile(self, programs: Iterable[Program], tier: Tier) -> float:
         """Roughly, on one core."""
         return compiling.seconds_to_compile(self._unloaded(programs, tier))
+
+    def cheapest_tier(self, programs: Sequence[Program], replicates: int, least: Tier) -> Tier:
+        """The tier at which compiling these programs and running them takes the least time."""
+        seconds = sum(work(x.steps) for x in programs) * -(-replicates // self.width) * _PER_WORK
+
+        def cost(tier: Tier) -> float:
+            return self.seconds_to_compile(programs, tier) + _USES * seconds * tier.slowness
+
+        return min((tier for tier in Tier if tier >= least), key=cost)
 
     def entry(self, launch: Launch, tier: Tier) -> int:
         """The address of the launch's compiled kernel."""

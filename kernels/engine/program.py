@@ -37,8 +37,8 @@ class Storage:
 
     size: int
     constant: Floats | None = None
-    is_neutral: bool = False
-    """Whether kernels give the same bits with None in its place, as with weights that are all 1."""
+    are_unit_weights: bool = False
+    """If so, a kernel's parameter `weights` gives the same bits with None in their place."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +85,9 @@ class ArgumentKind(NamedTuple):
 Argument = Buffer | Floats | Round | float | int | None
 
 
-def _kind(argument: Argument, fixed: type[int] | None) -> ArgumentKind:
+def _kind(parameter: str, argument: Argument, fixed: type[int] | None) -> ArgumentKind:
     if isinstance(argument, Buffer):
-        if fixed and argument.storage.is_neutral:
+        if fixed and parameter == "weights" and argument.storage.are_unit_weights:
             return ArgumentKind("unused", (None,) * len(argument.shape))
         shape = (int(x) if fixed and isinstance(x, fixed) else None for x in argument.shape)
         return ArgumentKind("buffer", tuple(shape))
@@ -108,11 +108,12 @@ class Launch:
     arguments: tuple[Argument, ...]
 
     def kinds(self, fixed: type[int] | None) -> tuple[ArgumentKind, ...]:
-        """The arguments' kinds, with sizes of this class compiled in and neutral buffers left out.
+        """The arguments' kinds, with sizes of this class compiled in and unit weights left out.
 
         With None they are the most general kinds, which suit every size and any weights.
         """
-        return tuple(_kind(argument, fixed) for argument in self.arguments)
+        named = zip(self.kernel.__code__.co_varnames, self.arguments)
+        return tuple(_kind(name, argument, fixed) for name, argument in named)
 
     def frame(
         self, locate: Callable[[Buffer], tuple[int, int]], locate_table: Callable[[Floats], int]

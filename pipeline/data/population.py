@@ -38,6 +38,11 @@ class FromData(GaussianGroups):
 
     use = "from-data"
     names: list[str] = Field(exclude=True)
+    classes: str = Field("", exclude=True)
+    """Which class is positive, in words."""
+
+    def remarks(self) -> list[str]:
+        return [self.classes] if self.classes else []
 
     def parameters(self) -> dict[str, Any]:
         """The estimates stand for the file, so that renaming or saving it again changes nothing."""
@@ -87,4 +92,9 @@ def from_data(parameters: Mapping[str, Any], folder: Path, place: str) -> FromDa
     if "distance" in parameters:
         estimates["direction"] = np.subtract(estimates.pop("mean0"), estimates["mean1"]).tolist()
     given = {key: value for key, value in parameters.items() if key in _ADJUSTABLE}
-    return validate(FromData, estimates | given | {"names": data.predictors}, place)
+    classes = (
+        f"The positive class (y = 1) is {data.label} = {data.classes[1]}, against "
+        f"{data.classes[0]}. Sensitivity, probabilities and coefficients are for it."
+    )
+    described = {"names": data.predictors, "classes": classes}
+    return validate(FromData, estimates | given | described, place)

@@ -5,10 +5,11 @@ from typing import Literal
 
 import numpy as np
 
+from discrimlab.kernels.engine.compiling import Tier
 from discrimlab.kernels.engine.program import Floats
 from discrimlab.kernels.status import OK
 from discrimlab.pipeline.data.collinearity import independent_columns
-from discrimlab.pipeline.fitting import fit_arrays
+from discrimlab.pipeline.fitting import Fitter
 from discrimlab.pipeline.methods.logistic import Llr
 from discrimlab.pipeline.separation import separating_rule
 
@@ -33,10 +34,12 @@ def _separates_completely(X: Floats, y: Floats) -> bool:
     return bool(best.status == 0 and -best.fun > 1e-7)
 
 
-def separation(X: Floats, y: Floats) -> Separation:
+def separation(X: Floats, y: Floats, tier: Tier = Tier.GENERAL) -> Separation:
     columns = independent_columns(X)
     # A logistic fit that exists proves overlap, far sooner than a linear program.
-    fit = fit_arrays(Llr(), X[None][..., columns], y[None], weighted=True)
+    fitter = Fitter(Llr(), (1, len(X), len(columns)))
+    fitter.tier = tier
+    fit = fitter(X[None][..., columns], y[None])
     if fit["status"][0] == OK or separating_rule(X[:, columns], y) is None:
         return Separation("none", [])
     complete = _separates_completely(X[:, columns], y)

@@ -20,11 +20,12 @@ def error_counts(fits: Sequence[Fit], sample: Sample, weights: Array | None = No
     # Scores that are not linear are counted below; here they get a rule that is never read.
     rules = [tape.constant(np.zeros(sample.q)) if fit.scores else fit.rule for fit in fits]
     stacked = tape.array(rules).reshape(len(fits), sample.q)
+    weights = sample.weights if weights is None else weights
     counts = tape.compute(scores.error_counts, stacked, X, y, weights, shape=[len(fits)])
     for count, fit in zip(counts, fits):
         if fit.scores:
             wrong = where(fit.scores(X) > 0, 1 - y, y)
-            tape.assign(count, (wrong if weights is None else wrong * weights).sum())
+            tape.assign(count, wrong @ weights)
     return counts
 
 

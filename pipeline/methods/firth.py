@@ -101,7 +101,7 @@ class Flac(Method):
         # Two copies labelled y and 1 - y, each weighted h/2, are one labelled 1/2 and weighted h.
         Z = tape.compute(firth.augment, _white_design(sample), shape=(2 * n, wide))
         y = tape.array([sample.y, np.full(n, 0.5)])
-        weights = tape.array([np.ones(n) if sample.weights is None else sample.weights, leverage])
+        weights = tape.array([sample.weights, leverage])
         start = tape.array([white_b, 0.0]).reshape(wide)
         # A penalty of zero says that the maximum exists, as the pseudo-cases ensure.
         penalty, metric = (

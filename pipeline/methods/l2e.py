@@ -22,7 +22,7 @@ class L2e(Method):
     def fit(self, sample: Sample) -> Fit:
         tape, q, count = sample.tape, sample.q, len(self.starts)
         Z, centre, metric = logistic.design(sample)
-        if sample.parent is not None and sample.weights is not None:
+        if sample.parent is not None:
             # The metric steers the search, and so can decide which minimum it finds. At zero the
             # information is a quarter of Z'Z.
             gram = logistic.information(sample, tape.constant(np.zeros(q), q))

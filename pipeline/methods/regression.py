@@ -143,7 +143,7 @@ class Equal(_Regression):
         from scipy.special import stdtrit
 
         found = correlations(sample)
-        sizes = np.arange(1 if sample.weights is not None else sample.n, sample.n + 1)
+        sizes = np.arange(sample.n if sample.parent is None else 1, sample.n + 1)
         freedom = np.maximum(sizes - 2, 1e-3)
         # Rounded, so that the last bits of SciPy's quantile cannot differ between machines.
         critical = np.round(1 / np.hypot(1, np.sqrt(freedom) / stdtrit(freedom, self.tail)), 12)

@@ -3,8 +3,6 @@
 from discrimlab.kernels import eigen, tridiagonal
 from discrimlab.kernels.formulas import Array
 
-_LARGEST_FOR_JACOBI_ALONE = 6
-
 
 def spectrum(matrix: Array) -> tuple[Array, Array]:
     """Of a positive semidefinite matrix."""
@@ -13,6 +11,5 @@ def spectrum(matrix: Array) -> tuple[Array, Array]:
 
 def spectrum_of_roots(roots: Array) -> tuple[Array, Array]:
     """Of the sum of the rows' outer products. The rows are overwritten."""
-    if len(roots) > _LARGEST_FOR_JACOBI_ALONE:
-        roots.tape.launch(tridiagonal.orthogonalize, roots)
+    roots.tape.launch(tridiagonal.orthogonalize, roots)
     return roots.tape.compute(eigen.diagonalize, roots, shape=roots.shape[:1]), roots

@@ -59,6 +59,10 @@ class Population(Component):
         """Those that have no effect given the others, each with what it would need to have one."""
         return {}
 
+    def remarks(self) -> list[str]:
+        """Sentences that a reader of the results needs. Tables and reports show them."""
+        return []
+
     @property
     def knows_probabilities(self) -> bool:
         """Whether `new_cases` come with their true probabilities, and not just with labels."""

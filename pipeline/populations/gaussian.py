@@ -187,7 +187,7 @@ class GaussianGroups(CorrelatedPredictors):
             X = random.normal("predictors", n, tape.size(self.predictor_count))
             tape.launch(draws.correlate, X, 0, n1, self._means[1], self._factors[1])
             tape.launch(draws.correlate, X, n1, n, self._means[0], self._factors[0])
-        sample = Sample(X, mislabel(random, y, self.mislabelled), random)
+        sample = Sample.of(X, mislabel(random, y, self.mislabelled), random)
         truth = self.true_coefficients()
         return Draw(self, sample, None if truth is None else tape.constant(truth, sample.q))
 

@@ -136,6 +136,13 @@ class Logistic(CorrelatedPredictors):
             idle["leverage_scale"] = "high_leverage above 0"
         return idle
 
+    def remarks(self) -> list[str]:
+        remark = (
+            "With fixed predictors, results and their Monte Carlo errors are conditional on one "
+            "draw of the predictors, which cells of one size share."
+        )
+        return [remark] if self.fixed_predictors and not self.grid else []
+
     def training_size(self, asked: int | None) -> int:
         if not self.grid:
             return super().training_size(asked)
@@ -268,7 +275,7 @@ class Logistic(CorrelatedPredictors):
         y = random.uniform("labels", n) < probability
         if self.high_leverage:
             y = where(moved, probability < 0.5, y)
-        return Draw(self, Sample(X, mislabel(random, y, self.mislabelled), random), rule)
+        return Draw(self, Sample.of(X, mislabel(random, y, self.mislabelled), random), rule)
 
     def new_cases(self, draw: Draw, count: int) -> Cases:
         X = self._predictors(draw.sample.random, "test ", count)

@@ -88,7 +88,7 @@ class Validity(Population):
         factor = random.normal("orientation", p, p)
         tape.launch(orientation.orient, factor, self._roots_of_shares(1, self.predictors))
         X, signal = self._cases(random, "predictors", n, factor)
-        sample = Sample(X, random.normal("criterion", n) < signal, random)
+        sample = Sample.of(X, random.normal("criterion", n) < signal, random)
         law = Normal(tape.constant(0.0), tape.constant(math.sqrt(self.r2)))
         latent = Latent(law, np.array([[1.0], [1 - self.r2]]))
         return _OrientedDraw(self, sample, factor=factor, latent=latent)

@@ -10,6 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 from xarray.core import indexing
 
+from discrimlab.pipeline.by_name import teach_xarray
 from discrimlab.pipeline.store import metadata
 from discrimlab.pipeline.store.layout import dtype_of, fill_of
 from discrimlab.pipeline.store.manifest import CellIndex
@@ -90,6 +91,7 @@ def to_dataset(run: StoredRun, chunked: bool = True) -> xr.Dataset:
     asked for (0 in an excluded cell), and, with per-term measures, `true_coefficients`.
     Without `chunked`, values are read on indexing with no Dask graph, which is quicker by cell.
     """
+    teach_xarray()
     run.verify_records()
     manifest, asked, grid = run.manifest, run.shown, _Grid(run)
     factors, variables = list(asked.factors), {}

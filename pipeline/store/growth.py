@@ -57,7 +57,9 @@ def manifest_for(
     lists = [*methods], [*measures], labels, [*cells]
     again = sorted({*recompute, *unfinished})
     from_file = is_plain(dict(study.file))
-    asked = Asked(study.name, file, study.replicates, *lists, str(study.folder), again, from_file)
+    remarks = list(dict.fromkeys(x for cell in study.cells for x in cell.population.remarks()))
+    about = str(study.folder), again, from_file, remarks
+    asked = Asked(study.name, file, study.replicates, *lists, *about)
     if old is None:
         terms = max(cell.terms for cell in cells.values())
         values = sum(terms if measure.per_term else 1 for measure in measures.values())

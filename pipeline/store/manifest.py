@@ -63,6 +63,8 @@ class Asked:
     """What `--recompute` has replaced since the run was last complete."""
     from_file: bool = True
     """False if the study had Python objects, of which `file` has only the names."""
+    remarks: list[str] = field(default_factory=list)
+    """What its populations have to tell a reader of the results."""
 
     @cached_property
     def columns(self) -> list[Column]:

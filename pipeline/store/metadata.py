@@ -37,6 +37,7 @@ def run_attributes(manifest: Manifest) -> dict[str, Any]:
         "seed": manifest.seed,
         "failures": asked.file["failures"],
         "study": json.dumps(asked.file),
+        "remarks": "\n".join(asked.remarks),
     }
 
 

@@ -9,14 +9,13 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from discrimlab.kernels.engine.cache import cache_root, is_private
 from discrimlab.pipeline.component import digest
 from discrimlab.pipeline.store.manifest import Asked
 
 
 def _note(run: Path) -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    root = os.environ.get("DISCRIMLAB_CACHE") or Path(home, "discrimlab")
-    return Path(root, "own-runs", digest(os.path.realpath(run)).hex()[:32])
+    return cache_root() / "own-runs" / digest(os.path.realpath(run)).hex()[:32]
 
 
 def _identity(run: Path, asked: Asked) -> str:
@@ -36,8 +35,7 @@ def remember(run: Path, asked: Asked, study_file: Path) -> None:
 def own_study_file(run: Path, asked: Asked) -> Path | None:
     """The file that this user last ran into the folder, if that is still the run's study."""
     with suppress(OSError, ValueError, TypeError), open(_note(run), "rb") as file:
-        facts = os.fstat(file.fileno())
-        if facts.st_uid == os.getuid() and not facts.st_mode & 0o022:
+        if is_private(os.fstat(file.fileno())):
             identity, path = json.load(file)
             return Path(path) if identity == _identity(run, asked) else None
     return None

@@ -22,7 +22,7 @@ _batches = itertools.count()
 
 
 def _inputs(sample: Sample) -> list[Array]:
-    weights = [] if sample.weights is None else [sample.weights]
+    weights = [] if sample.parent is None else [sample.weights]
     return [sample.random.replicate, sample.X, sample.y, *weights]
 
 
@@ -73,7 +73,7 @@ class _Model:
 
     def __init__(self, method: PythonMethod, sample: Sample) -> None:
         self._fields = method.job_fields(sample.random, _PURPOSE)
-        self._slot = method.bound.code.key, method.bound.pickled, sample.weights is None
+        self._slot = method.bound.code.key, method.bound.pickled, sample.parent is None
         self._sample, self._report, self._batch = sample, reporter(method), -1
         self.fit = Fit(None, sample.tape.empty(), scores=self._record_scores)
         sample.tape.call(self._fit, _inputs(sample), [self.fit.status])

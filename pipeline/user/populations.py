@@ -63,7 +63,7 @@ class UserPopulation(UserComponent, Population):
     def draw(self, random: Randomness, n: int) -> Draw:
         tape, truth = random.replicate.tape, self.true_coefficients()
         status = tape.constant(OK).copy()
-        sample = Sample(*self._record(random, "training", n, status), random)
+        sample = Sample.of(*self._record(random, "training", n, status), random)
         true_rule = None if truth is None else tape.constant(truth, sample.q)
         return Draw(self, sample, true_rule, memo={_STATUS: status})
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from discrimlab.kernels.engine.program import Floats
+from discrimlab.pipeline.errors import InputError
 
 # Chance gives a ratio of about 1, and cases that come in clusters a few times that.
 _VARIANCE_RATIO = 10
@@ -13,6 +14,15 @@ _VARIANCE_RATIO = 10
 def are_classes(fits: Sequence[Floats]) -> bool:
     """Each fit has two rows: its scores for the training cases, and their labels."""
     return bool(fits) and all(np.isin(scores, [-1, 0, 1]).all() for scores, _ in fits)
+
+
+def refuse_probabilities(place: str, fits: Sequence[Floats]) -> None:
+    if are_probabilities(fits):
+        raise InputError(
+            f"{place} gives probabilities as its scores, so nothing was run. A positive score "
+            "predicts y = 1, so every case would be put in that class. Return the log odds, "
+            "np.log(p / (1 - p)), or the fitted classifier itself"
+        )
 
 
 def are_probabilities(fits: Sequence[Floats]) -> bool:

@@ -1,12 +1,17 @@
 """Arguments that the commands of analysis share."""
 
+import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from discrimlab.pipeline.errors import InputError
-from discrimlab.workflows.tables import FORMATS
+from discrimlab.workflows.tables import FORMATS, Table, render, render_tables
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from discrimlab.pipeline.analysis.source import Source
 
 
@@ -57,6 +62,23 @@ def open_source(arguments: Namespace) -> "Source":
     failures = getattr(arguments, "failures", None)
     methods = with_baseline(arguments.method, getattr(arguments, "baseline", None))
     return Source(arguments.run, failures, where(arguments), methods, arguments.measure)
+
+
+def print_tables(tables: Sequence[Table], source: "Source", format: str) -> None:
+    from discrimlab.workflows.layouts.wording import remarks
+
+    if notes := remarks(source):
+        tables = [replace(tables[0], notes=[*tables[0].notes, *notes]), *tables[1:]]
+    print(render_tables(tables, format))
+
+
+def print_frame(frame: "pd.DataFrame", source: "Source", format: str) -> None:
+    """The remarks go to stderr, where they cannot upset a program that reads the output."""
+    from discrimlab.workflows.layouts.wording import remarks
+
+    print(render(frame, format))
+    for remark in remarks(source):
+        print(remark, file=sys.stderr)
 
 
 def kept_factors(arguments: Namespace, source: "Source") -> list[str] | None:

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from discrimlab.workflows.commands import _analysis
-from discrimlab.workflows.tables import DATA_FORMATS, render, render_tables
+from discrimlab.workflows.tables import DATA_FORMATS
 
 ORDER = 32
 
@@ -25,6 +25,6 @@ def main(arguments: Namespace) -> None:
     by = _analysis.kept_factors(arguments, source)
     comparison = Comparison(means(source), arguments.baseline)
     if arguments.format in DATA_FORMATS:
-        print(render(comparison.tidy(by), arguments.format))
+        _analysis.print_frame(comparison.tidy(by), source, arguments.format)
     else:
-        print(render_tables(comparison_tables(comparison, by), arguments.format))
+        _analysis.print_tables(comparison_tables(comparison, by), source, arguments.format)

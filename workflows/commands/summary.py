@@ -41,10 +41,11 @@ def main(arguments: Namespace) -> None:
     statistics = arguments.statistic and pick("statistic", arguments.statistic, summary.STATISTICS)
     cells = summary.estimate_cells(source, arguments.baseline)
     if arguments.format in DATA_FORMATS:
-        print(render(summary.tidy(summary.with_best_sets(cells, pivot.factors)), arguments.format))
+        frame = summary.tidy(summary.with_best_sets(cells, pivot.factors))
+        _analysis.print_frame(frame, source, arguments.format)
     else:
         layout = SummaryLayout(cells, pivot, baseline=arguments.baseline)
-        print(render_tables(layout.tables(statistics), arguments.format))
+        _analysis.print_tables(layout.tables(statistics), source, arguments.format)
 
 
 def _pivot(arguments: Namespace, source: "Source") -> "Pivot":

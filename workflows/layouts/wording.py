@@ -102,6 +102,11 @@ def response(measure: str, statistic: str, power: float) -> str:
     return names.get(power, f"{figure} to the power {power:g}")
 
 
+def remarks(source: Source) -> list[str]:
+    """What the populations have to tell a reader, such as which class is positive."""
+    return str(source.whole.attrs.get("remarks", "")).splitlines()
+
+
 def policy_sentence(source: Source) -> str:
     if source.policy == DROP_FIT:
         rule = "A failed fit is left out for its own method only"

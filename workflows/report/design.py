@@ -94,6 +94,7 @@ def _data(source: Source) -> Iterator[str]:
         yield f"Training sets were drawn by the function {kind}."
     if settings := _settings(population):
         yield f"Its settings were {settings}."
+    yield from wording.remarks(source)
     cells, crossed = len(source.asked), math.prod(source.shape)
     if source.factors:
         factors = [f"{spoken(name)} ({_levels(source, name)})" for name in source.factors]

@@ -28,7 +28,7 @@ _MOST_RIVALS = 3
 
 def findings(evidence: Evidence) -> list[str]:
     """Each is a few sentences on one matter."""
-    matters = [_progress(evidence)]
+    matters = [_progress(evidence), iter(wording.remarks(evidence.source))]
     if evidence.ranked:
         first, *others = evidence.ranked
         matters += [_ranking(evidence, first), _margins(evidence, first)]
