@@ -48,7 +48,9 @@ def ticks_by_kernel(simulations: Iterable[Simulation], groups: int = 32) -> Coun
         batch, device = simulation.batch, cpu_device()
         groups = min(groups, batch.capacity // native_width())
         simulation._run_batch(0, count := groups * native_width())
-        steps = list(unrolled(simulation.program.steps))
+        steps = list(
+            unrolled([x for x in simulation.program.steps if not getattr(x, "needed", None)])
+        )
         entries = {x: device.entry(x, simulation.tier) for x in simulation.program.launches}
         table = np.array([(entries[x], batch._frames[x].ctypes.data, round) for x, round in steps])
         ticks = np.min([_ticks_by_step(table, groups) for _ in range(3)], axis=0)

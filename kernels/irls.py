@@ -28,10 +28,11 @@ from discrimlab.kernels.language import (
 from discrimlab.kernels.linalg import (
     CHUNK,
     add_gram,
+    add_rows,
     case_weight,
     clear,
     copy,
-    design_score,
+    design_scores,
     dot,
     factorize,
     fill,
@@ -110,8 +111,7 @@ def evaluate(
     loss, separating = real(0.0), mask(True)
     for first in range(0, len(Z), CHUNK):
         count = min(CHUNK, len(Z) - first)
-        for i in range(count):
-            residuals[i] = design_score(b, Z[first + i])
+        design_scores(b, Z, first, count, residuals)
         likelihood = real(1.0)  # every factor is at least 1/2, so one chunk cannot underflow
         for i in range(count):
             eta, label, weight = residuals[i], y[first + i], case_weight(weights, first + i)
@@ -130,10 +130,7 @@ def evaluate(
                 if some(other):
                     loss = where(other, fma(-weight, log(large), loss), loss)
         loss -= log(likelihood)
-        for i in range(count):
-            sums[0] += residuals[i]
-            for j in range(1, q):
-                sums[j] = fma(residuals[i], Z[first + i, j], sums[j])
+        add_rows(Z, first, count, residuals, sums)
         add_gram(Z, first, count, variances, True, information)
     for j in range(q):
         gradient[j] = sum_halves(sums[j])
@@ -270,8 +267,7 @@ def information_at(Z: View, weights: View | None, b: View, information: View) ->
     clear(information)
     for first in range(0, len(Z), CHUNK):
         count = min(CHUNK, len(Z) - first)
-        for i in range(count):
-            variances[i] = design_score(b, Z[first + i])
+        design_scores(b, Z, first, count, variances)
         for i in range(count):
             small, large = logistic_pair(variances[i])
             variances[i] = case_weight(weights, first + i) * small * large

@@ -18,6 +18,7 @@ from discrimlab.kernels.language import (
 SINGULAR_PIVOT = by_precision(1e-12, 1e-6)
 # Rows are taken this many at a time, so that several sweeps over them stay in the nearest cache.
 CHUNK = 32
+_SHORT_ROW = 7
 
 
 @kernel
@@ -61,6 +62,39 @@ def design_score(b: View, z: View) -> Real:
     for j in range(1, len(b)):
         total = fma(b[j], z[j], total)
     return total
+
+
+@kernel
+def design_scores(b: View, Z: View, first: int, count: int, scores: View) -> None:
+    """`design_score` of `count` rows. Long rows go four at a time, so that their sums overlap."""
+    blocked = count - count % 4 if len(b) > _SHORT_ROW else 0
+    for i in range(0, blocked, 4):
+        s0 = s1 = s2 = s3 = b[0]
+        z0, z1, z2, z3 = Z[first + i], Z[first + i + 1], Z[first + i + 2], Z[first + i + 3]
+        for j in range(1, len(b)):
+            s0, s1 = fma(b[j], z0[j], s0), fma(b[j], z1[j], s1)
+            s2, s3 = fma(b[j], z2[j], s2), fma(b[j], z3[j], s3)
+        scores[i], scores[i + 1], scores[i + 2], scores[i + 3] = s0, s1, s2, s3
+    for i in range(blocked, count):
+        scores[i] = design_score(b, Z[first + i])
+
+
+@kernel
+def add_rows(Z: View, first: int, count: int, weights: View, sums: View) -> None:
+    """Add `count` weighted rows of a design to `sums`, in their order.
+
+    Long rows go four at a time, so that each sum is loaded and stored less often.
+    """
+    blocked = count - count % 4 if len(sums) > _SHORT_ROW else 0
+    for i in range(0, blocked, 4):
+        w0, w1, w2, w3 = weights[i], weights[i + 1], weights[i + 2], weights[i + 3]
+        z0, z1, z2, z3 = Z[first + i], Z[first + i + 1], Z[first + i + 2], Z[first + i + 3]
+        for j in range(len(sums)):
+            sums[j] = fma(w3, z3[j], fma(w2, z2[j], fma(w1, z1[j], fma(w0, z0[j], sums[j]))))
+    for i in range(blocked, count):
+        sums[0] += weights[i]
+        for j in range(1, len(sums)):
+            sums[j] = fma(weights[i], Z[first + i, j], sums[j])
 
 
 @kernel

@@ -1,6 +1,16 @@
 """Case weights for leave-one-out, cross-validation and the bootstrap."""
 
-from discrimlab.kernels.language import View, columns, floor, gather, kernel, real, scatter, where
+from discrimlab.kernels.language import (
+    View,
+    columns,
+    floor,
+    gather,
+    kernel,
+    real,
+    scatter,
+    some,
+    where,
+)
 from discrimlab.kernels.linalg import case_weight, fill
 
 
@@ -51,23 +61,26 @@ def errors_of_majority(y: View, held: View, counts: View, errors: View) -> None:
 
 
 @kernel
-def collect(
-    Z: View, y: View, weights: View, places: View, rows: View, labels: View, counts: View
+def sort_by_fold(
+    Z: View, y: View, copies: View, fold: View, places: View, rows: View, labels: View, counts: View
 ) -> None:
-    """Copy the cases that have weight from the flattened Z. Any rows left over get no weight.
+    """Copy each fold's cases from the flattened Z. Any rows left over in a fold get no weight.
 
-    `places` is workspace, one longer than `rows`.
+    `copies` are the cases' weights. `places` is workspace, one longer than a fold's rows.
     """
-    found = real(0.0)
-    fill(places, 0.0)
-    for i in range(len(y)):
-        scatter(places, found, real(i))
-        found += where(weights[i] > 0.0, 1.0, 0.0)
     for k in range(len(rows)):
-        place = places[k]
-        labels[k], counts[k] = gather(y, place), where(found > k, gather(weights, place), 0.0)
-        for j in range(columns(rows)):
-            rows[k, j] = gather(Z, place * columns(rows) + j)
+        found = real(0.0)
+        fill(places, 0.0)
+        for i in range(len(y)):
+            if some(fold[i] == k):
+                scatter(places, found, real(i))
+                found += where(fold[i] == k, 1.0, 0.0)
+        for i in range(len(rows[k])):
+            place = where(found > i, places[i], 0.0)
+            labels[k, i] = gather(y, place)
+            counts[k, i] = where(found > i, gather(copies, place), 0.0)
+            for j in range(columns(rows)):
+                rows[k, i, j] = gather(Z, place * columns(rows) + j)
 
 
 @kernel

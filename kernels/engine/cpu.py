@@ -29,6 +29,7 @@ from discrimlab.kernels.engine.program import (
     Step,
     Storage,
     actions,
+    loops,
     work,
 )
 
@@ -77,10 +78,7 @@ class Cpu:
     def __init__(self, width: int, interleave: int = 0, best: Tier = Tier.SPECIAL) -> None:
         self.width, self._interleave, self._best = width, interleave or width, best
         self._chosen: dict[tuple[Any, ...], Unit] = {}
-        self._runtime = {
-            "run_steps": Unit("run_steps", (), 1, 1, True),
-            "interleave": Unit("interleave", (), width, width, True),
-        }
+        self._runtime = {x: Unit(x, (), width, width, True) for x in ("run_steps", "interleave")}
 
     def load(
         self,
@@ -154,10 +152,13 @@ def _bytes(storages: Iterable[Storage]) -> int:
 
 
 class _Table:
-    """Steps that are all native, as the table that `runtime` runs."""
+    """Steps that are all native, as the table that `runtime` runs.
+
+    `calls` has the entry and frame of each launch, and the place of each loop's `needed`.
+    """
 
     def __init__(
-        self, steps: Sequence[Step], depth: int, calls: dict[Launch, tuple[int, int]]
+        self, steps: Sequence[Step], depth: int, calls: dict[Any, tuple[int, int]]
     ) -> None:
         rows: list[tuple[int, ...]] = []
 
@@ -166,9 +167,12 @@ class _Table:
                 if not isinstance(step, Repeat):
                     rows.append((*calls[step], 0, depth))
                 elif step.count:
+                    rows.extend([()] if step.needed else [])
                     first = len(rows)
                     add(step.steps, depth + 1)
                     rows.append((0, first, step.count, depth + 1))
+                    if step.needed:
+                        rows[first - 1] = (1, *calls[step], len(rows))
 
         add(steps, depth)
         self.rows: NDArray[np.int64] = np.array(rows, dtype=np.int64)
@@ -183,7 +187,7 @@ def _is_native(step: Step) -> bool:
     return all(isinstance(action, Launch) for action in actions([step]))
 
 
-def _stages(steps: Sequence[Any], depth: int, calls: dict[Launch, Any]) -> Iterator[_Stage]:
+def _stages(steps: Sequence[Any], depth: int, calls: dict[Any, Any]) -> Iterator[_Stage]:
     for is_native, run in itertools.groupby(steps, _is_native):
         if is_native:
             yield _Table(list(run), depth, calls)
@@ -221,7 +225,8 @@ class Batch:
             for launch in program.launches
         }
         calls = {x: (device.entry(x, tier), frame.ctypes.data) for x, frame in self._frames.items()}
-        self._stages = list(_stages(program.steps, 1, calls))
+        places = {x: self._locate(x.needed) for x in loops(program.steps) if x.needed}
+        self._stages = list(_stages(program.steps, 1, {**calls, **places}))
         self._run_steps = device.runtime("run_steps", 4)
         self._interleave = device.runtime("interleave", 5)
         self._columns = max(

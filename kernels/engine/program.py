@@ -143,10 +143,11 @@ class HostCall:
 
 @dataclass(frozen=True, eq=False)
 class Repeat:
-    """Steps that run `count` times."""
+    """Steps that run `count` times. A device may skip them in replicates where `needed` is 0."""
 
     count: int
     steps: list["Step"]
+    needed: Buffer | None = None
 
 
 Action = Launch | HostCall
@@ -157,6 +158,13 @@ def actions(steps: Sequence[Step]) -> Iterator[Action]:
     """Each launch and call once, however often it runs."""
     for step in steps:
         yield from actions(step.steps) if isinstance(step, Repeat) else [step]
+
+
+def loops(steps: Sequence[Step]) -> Iterator[Repeat]:
+    for step in steps:
+        if isinstance(step, Repeat):
+            yield step
+            yield from loops(step.steps)
 
 
 def unrolled(steps: Sequence[Step], round: int = 0) -> Iterator[tuple[Action, int]]:
@@ -176,7 +184,7 @@ def work(steps: Sequence[Step]) -> float:
         buffers = [each for each in launch.arguments if isinstance(each, Buffer)]
         return max(each.size * (each.shape[-1] if len(each.shape) > 1 else 1) for each in buffers)
 
-    loops = sum(step.count * work(step.steps) for step in steps if isinstance(step, Repeat))
+    loops = sum(x.count * work(x.steps) for x in steps if isinstance(x, Repeat))
     return loops + sum(of_launch(step) for step in steps if isinstance(step, Launch))
 
 
@@ -220,11 +228,14 @@ class Program:
         self.steps.append(HostCall(function, tuple(inputs), tuple(outputs)))
 
     @contextmanager
-    def repeat(self, count: int) -> Iterator[Round]:
-        """Run the steps that are recorded in the `with` block `count` times."""
+    def repeat(self, count: int, needed: Buffer | None = None) -> Iterator[Round]:
+        """Run the steps that are recorded in the `with` block `count` times.
+
+        Where `needed` is 0 they may or may not be run, so nothing that they write may be used.
+        """
         first = len(self.steps)
         yield Round()
-        self.steps[first:] = [Repeat(count, self.steps[first:])]
+        self.steps[first:] = [Repeat(count, self.steps[first:], _plain(needed))]
 
 
 def _plain(argument: Any) -> Any:

@@ -10,7 +10,7 @@ from discrimlab.kernels.engine.build import copy_function
 from discrimlab.kernels.engine.lowering import lower_function
 from discrimlab.kernels.engine.views import INDEX
 
-# Copies of `_interleave` have this replaced by the number of lanes.
+# Copies of the functions have this replaced by the number of lanes.
 lanes: Any = None
 
 
@@ -24,17 +24,31 @@ def call_entry(_: Any, address: Any, frame: Any, call: Any, round: Any) -> Any:
     return types.none(*[types.int64] * 4), lower
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _word_at(_: Any, address: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(builder.inttoptr(values[0], INDEX.as_pointer()))
+
+    return types.int64(types.int64), lower
+
+
 def _run_steps(steps: Any, count: int, groups: int, state: Any) -> None:
     """Take each group through a table of steps, unless `state[0]` is set to stop it.
 
     A row of the table is (entry, frame, 0, counter) for a launch, whose round is `state[counter]`,
-    and (0, first row, rounds, counter) for the end of a loop.
+    and (0, first row, rounds, counter) for the end of a loop. (1, address, stride, row) goes on to
+    that row if the group's lanes at the address are all 0.
     """
     for group in range(groups):
         row = 0
         while row < count and not state[0]:
             entry, counter = steps[4 * row], steps[4 * row + 3]
-            if entry:
+            if entry == 1:
+                needed = 0
+                for lane in range(lanes):
+                    needed |= _word_at(steps[4 * row + 1] + group * steps[4 * row + 2] + 8 * lane)
+                row = row + 1 if needed else steps[4 * row + 3]
+            elif entry:
                 call_entry(entry, steps[4 * row + 1], group, state[counter])
                 row += 1
             elif state[counter] + 1 < steps[4 * row + 2]:
