@@ -130,6 +130,10 @@ class CalibrationIntercept(_OfLogOdds):
     use = "calibration_intercept"
     in_the_large: bool = False
 
+    @property
+    def version(self) -> int:  # type: ignore[override]
+        return 2 if self.in_the_large else 1
+
     def score(self, draw: Draw, method: Method, fit: Fit) -> Array:
         return _calibration(draw, fit, not self.in_the_large)[0]
 
