@@ -66,10 +66,12 @@ def open_checked(path: Path, study: Study, recompute: Collection[str] = ()) -> I
         afresh = {suspect.name for suspect in changed} & set(recompute)
         if not afresh:
             _refuse(study, changed)
+            run.suit_layout()
             yield run
             return
     with open_writer(path, study, recompute, afresh) as run:
         _refuse(study, _Recheck(run).changed())
+        run.suit_layout()
         yield run
 
 

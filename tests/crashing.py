@@ -24,7 +24,7 @@ from discrimlab.cluster.placement import Placement
 from discrimlab.kernels.engine.compiling import Tier
 from discrimlab.pipeline.pilot import try_cell
 from discrimlab.workflows.catalogue import load_study
-from tests.runs import FIRST, GROWN, seem_slow, wait_for
+from tests.runs import FIRST, GROWN, seem_slow, small_blocks, wait_for
 
 # Whom to kill, and the workers of that attempt. None computes in the driver.
 PLANS = [("driver", None), ("worker", 2), ("driver", 2), ("driver", None), ("all", 2)]
@@ -91,8 +91,8 @@ def attempt(study, run, log, rng, whom, workers):
 
 def main(folder, kills, seed):
     import distributed  # noqa: F401
-    import zarr  # noqa: F401
 
+    small_blocks(setattr)
     driver.given_cores = lambda: 1
     rng, log, plans = random.Random(seed), folder / "kills", itertools.cycle(PLANS)
     studies = [load_study(FIRST), load_study(GROWN)]

@@ -12,6 +12,7 @@ import discrimlab
 from discrimlab.cluster.costs import Costs
 from discrimlab.cluster.sweep import Sweep
 from discrimlab.pipeline.simulation import Simulation
+from discrimlab.pipeline.store import layout, relayout
 from discrimlab.pipeline.store.reader import StoredRun
 from discrimlab.pipeline.store.status import run_status
 from discrimlab.workflows.catalogue import load_study
@@ -23,7 +24,7 @@ FIRST = small_study(
     measures=["actual_error"],
     factors={"distance": [3], "training_size": [30, 50]},
 )
-# More replicates (a second block), levels, methods (a second file) and measures.
+# More replicates (with `small_blocks`, a second block), levels, methods and measures.
 GROWN = small_study(
     replicates=8300,
     methods=["rlr", "llr", "ldf"],
@@ -35,6 +36,15 @@ GROWN = small_study(
 def seem_slow(setattr, seconds=0.005):
     """Have the driver cut blocks into parts, as if a replicate took this long."""
     setattr(Costs, "per_replicate", lambda *_: seconds)
+
+
+def small_blocks(setattr):
+    setattr(layout, "_LARGEST_BLOCK", 8192)
+
+
+def keep_layouts(setattr):
+    """As when the disk has no room for a copy. Added methods then start a second file."""
+    setattr(relayout, "has_room_for_a_copy", lambda *_: False)
 
 
 def run(study, out, **options):
@@ -80,7 +90,9 @@ def simulated(source):
 def assert_holds(path, expected):
     """The run is complete and sound, and plain xarray reads exactly the `simulated` values."""
     assert run_status(Path(path), verify=True).facts["complete"]
-    assert not {"parts", "run.lock", "run.staging"} & {x.name for x in Path(path).iterdir()}
+    assert not {"parts", "run.lock", "run.staging", "run.swap"} & {
+        x.name for x in Path(path).iterdir()
+    }
     plain = xr.open_zarr(Path(path, "results.zarr"), chunks=None).load()
     for results in (plain, discrimlab.open_results(path, chunked=False).load()):
         for labels, columns in expected:

@@ -10,14 +10,15 @@ import sys
 from collections import Counter
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 
+import discrimlab
 from discrimlab import RunError
-from discrimlab.pipeline.store import durable, publishing
-from discrimlab.pipeline.store.metadata import metadata_files
+from discrimlab.pipeline.store import durable
 from discrimlab.pipeline.store.status import run_status
 from tests.conftest import ROOT
-from tests.runs import FIRST, GROWN, assert_holds, contents, run, seem_slow, simulated
+from tests.runs import FIRST, GROWN, assert_holds, contents, run, seem_slow, simulated, small_blocks
 from tests.studies import small_study
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -89,6 +90,7 @@ STRESS = pytest.mark.stress
     [
         pytest.param(None, TINY, {}, id="making"),
         pytest.param(TINY, TINY_GROWN, {}, id="growing"),
+        pytest.param(TINY, TINY | {"replicates": 4096}, {}, id="laying out again"),
         pytest.param(TINY_GROWN, TINY_GROWN, {"recompute": "ldf"}, id="recomputing", marks=STRESS),
         pytest.param(FIRST, GROWN, {}, id="growing by blocks", marks=STRESS),
     ],
@@ -96,13 +98,8 @@ STRESS = pytest.mark.stress
 def test_a_failure_of_each_write_rename_and_fsync_changes_nothing(
     tmp_path, monkeypatch, before, study, options
 ):
-    made, failed = {}, Counter()
-
-    def metadata_once(manifest):  # zarr takes most of a tiny run's time
-        key = manifest.to_json()
-        return made.get(key) or made.setdefault(key, metadata_files(manifest))
-
-    monkeypatch.setattr(publishing, "metadata_files", metadata_once)
+    failed = Counter()
+    small_blocks(monkeypatch.setattr)
     seem_slow(monkeypatch.setattr, 0.6 / study["replicates"])
     if before:
         run(before, tmp_path / "before")
@@ -124,6 +121,12 @@ def test_a_failure_of_each_write_rename_and_fsync_changes_nothing(
         failed[faults.kind] += 1
         if error:  # only the closing line of the provenance may fail without one
             assert "No space left on device. Finished work is kept; make room" in error
+            if before and not options:  # every stored fit can still be read
+                held = discrimlab.open_results(path, everything=True, chunked=False)
+                assert (
+                    np.count_nonzero(held["status"])
+                    >= run_status(tmp_path / "before").facts["done"]
+                )
             run(study, path, **options)
         assert contents(path / "results.zarr") == contents(tmp_path / "undisturbed/results.zarr")
         assert run_status(path, verify=True).facts["complete"]

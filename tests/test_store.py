@@ -8,12 +8,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
+from zarr.core.buffer.cpu import Buffer
 
 import discrimlab
 from discrimlab import InputError
 from discrimlab.pipeline.methods import METHODS
 from discrimlab.pipeline.store import space
+from discrimlab.pipeline.store.growth import manifest_for
+from discrimlab.pipeline.store.metadata import metadata_files
 from discrimlab.pipeline.store.parts import read_part
+from discrimlab.workflows.catalogue import load_study
 from tests.runs import (
     FIRST,
     GROWN,
@@ -21,9 +26,11 @@ from tests.runs import (
     contents,
     fits_computed,
     interrupt,
+    keep_layouts,
     run,
     seem_slow,
     simulated,
+    small_blocks,
     write_toml,
 )
 from tests.studies import assert_same_bits, small_study
@@ -45,7 +52,51 @@ def test_plain_xarray_opens_the_results(tmp_path):
     assert (plain["actual_error"].isnull() == (plain["status"] != flags["ok"])).all()
 
 
-def test_a_run_grown_in_four_ways_equals_a_fresh_one_and_computes_only_what_is_new(tmp_path):
+def test_zarr_would_write_the_same_metadata():
+    factors = {
+        "intercept": [1.5, 2],
+        "training_size": list(range(30, 300)),
+        "name": {"größe": {}},
+        "fixed_predictors": [False, True],
+    }
+    population = {"kind": "logistic", "predictors": 2}
+    study = small_study(population=population, factors=factors, measures=["coefficients"])
+    ours, theirs = metadata_files(manifest_for(load_study(study))), {}
+    store = {name: Buffer.from_bytes(content) for name, content in ours.items()}
+    group = zarr.open_group(store, mode="r")
+    copy = zarr.create_group(theirs, attributes=dict(group.attrs))
+    for name, array in group.arrays():
+        made = copy.create_array(
+            name,
+            shape=array.shape,
+            dtype=array.dtype,
+            fill_value=array.fill_value,
+            chunks=array.chunks,
+            shards=array.shards,
+            compressors=[zarr.codecs.Crc32cCodec()],
+            chunk_key_encoding={"name": "default", "separator": "." if array.shards else "/"},
+            dimension_names=array.metadata.dimension_names,
+            attributes=dict(array.attrs),
+            config={"write_empty_chunks": True},
+        )
+        if not array.shards:
+            made[:] = array[:]
+    with pytest.warns(UserWarning, match="Consolidated"):
+        zarr.consolidate_metadata(theirs)
+    assert ours.keys() == theirs.keys()
+    for name, content in ours.items():
+        read = json.loads if name.endswith(".json") else bytes
+        assert read(content) == read(theirs[name].to_bytes())
+    assert {name: group[name][:].tolist() for name in factors} == {
+        name: list(levels) for name, levels in factors.items()
+    }
+
+
+@pytest.mark.parametrize("layouts", [small_blocks, keep_layouts])
+def test_a_run_grown_in_four_ways_equals_a_fresh_one_and_computes_only_what_is_new(
+    tmp_path, monkeypatch, layouts
+):
+    layouts(monkeypatch.setattr)
     steps = [FIRST]
     for key in ("measures", "replicates", "factors", "methods"):
         steps.append(steps[-1] | {key: GROWN[key]})
@@ -59,6 +110,7 @@ def test_a_run_grown_in_four_ways_equals_a_fresh_one_and_computes_only_what_is_n
 
 
 def test_a_run_grows_in_all_ways_at_once_by_parts(tmp_path, monkeypatch):
+    keep_layouts(monkeypatch.setattr)
     run(FIRST, tmp_path)
     seem_slow(monkeypatch.setattr, 2e-4)
     run(GROWN, tmp_path)

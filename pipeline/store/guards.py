@@ -12,7 +12,7 @@ from discrimlab.pipeline.store.layout import RESULTS
 from discrimlab.pipeline.store.manifest import COPY, NAME, SOURCES, Manifest, is_run, read_manifest
 
 _OWN_NAMES = {NAME, COPY, RESULTS, SOURCES, "parts", "logs", "run.staging", "run.slurm"}
-_OWN_NAMES |= {"records.jsonl", "checks.jsonl", "invocations.jsonl"}
+_OWN_NAMES |= {"run.swap", "records.jsonl", "checks.jsonl", "invocations.jsonl"}
 
 
 def _is_own(name: str) -> bool:

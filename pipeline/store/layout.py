@@ -32,7 +32,7 @@ class Holding(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """The shape of a shard and of its inner chunks. It is fixed when a run is made."""
+    """The shape of a shard and of its inner chunks."""
 
     block: int
     chunk: int

@@ -1,7 +1,10 @@
-"""The zarr metadata and coordinates, which let any zarr or xarray open the results."""
+"""The zarr metadata and coordinates, which let any zarr or xarray open the results.
+
+They are written here and not by zarr, as importing it would take a sixth of a short run.
+"""
 
 import json
-import warnings
+import struct
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,7 @@ from discrimlab.kernels.status import NAMES
 from discrimlab.pipeline.aims import AIMS
 from discrimlab.pipeline.store.layout import dtype_of, fill_of
 from discrimlab.pipeline.store.manifest import FORMAT, Manifest
+from discrimlab.pipeline.store.shards import with_checksum
 
 # The same for every length, so that the old metadata can still read a coordinate that has grown.
 _LABELS_PER_CHUNK = 256
@@ -64,45 +68,94 @@ def _target_in_study_file(manifest: Manifest, variable: str) -> float | None:
 
 
 def metadata_files(manifest: Manifest) -> dict[str, bytes]:
-    """By path within the zarr group."""
-    import zarr
-    from zarr.codecs import Crc32cCodec
-
-    files: dict[str, Any] = {}
-    group = zarr.create_group(files, attributes=run_attributes(manifest))
+    """By path within the zarr group. A test checks that zarr itself would write the same."""
     coordinates: dict[str, list[Any]] = {"method": list(manifest.methods), **manifest.factors}
     sizes = {name: len(labels) for name, labels in coordinates.items()}
     if manifest.per_term:
         coordinates["term"] = term_names(manifest.terms)
+    files, arrays = {}, {}
     for name, labels in coordinates.items():
         values = label_array(labels)
-        group.create_array(
-            name,
-            shape=values.shape,
-            dtype=str if values.dtype == object else values.dtype,
-            chunks=(_LABELS_PER_CHUNK,),
-            compressors=[Crc32cCodec()],
-            dimension_names=[name],
-            config={"write_empty_chunks": True},
-        )[:] = values
-    layout, ones = manifest.layout, [1] * len(manifest.factors)
+        arrays[name] = _coordinate(name, values)
+        for number, first in enumerate(range(0, len(values), _LABELS_PER_CHUNK)):
+            files[f"{name}/c/{number}"] = _label_chunk(values[first : first + _LABELS_PER_CHUNK])
     for variable in ("status", *manifest.measures):
-        terms = {"term": manifest.terms} if variable in manifest.per_term else {}
-        dimensions = {**sizes, "replicate": manifest.replicates, **terms}
-        last = [layout.terms_per_file] if terms else []
-        group.create_array(
-            variable,
-            shape=tuple(dimensions.values()),
-            dtype=dtype_of(variable),
-            fill_value=fill_of(variable),
-            chunks=(1, *ones, layout.chunk, *last),
-            shards=(layout.methods_per_file, *ones, layout.block, *last),
-            compressors=[Crc32cCodec()],
-            chunk_key_encoding={"name": "default", "separator": "."},
-            dimension_names=list(dimensions),
-            attributes=variable_attributes(manifest, variable),
-        )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-        zarr.consolidate_metadata(files)
-    return {name: content.to_bytes() for name, content in files.items()}
+        arrays[variable] = _variable(manifest, variable, sizes)
+    consolidated = {"kind": "inline", "must_understand": False, "metadata": arrays}
+    group = {
+        "attributes": run_attributes(manifest),
+        "zarr_format": 3,
+        "consolidated_metadata": consolidated,
+        "node_type": "group",
+    }
+    documents = {f"{name}/zarr.json": array for name, array in arrays.items()} | {
+        "zarr.json": group
+    }
+    return files | {name: json.dumps(x, indent=2).encode() for name, x in documents.items()}
+
+
+def _named(name: str, **configuration: Any) -> dict[str, Any]:
+    return {"name": name, "configuration": configuration}
+
+
+def _codecs(dtype: np.dtype[Any]) -> list[dict[str, Any]]:
+    if dtype.hasobject:
+        return [_named("vlen-utf8"), {"name": "crc32c"}]
+    plain = _named("bytes", endian="little") if dtype.itemsize > 1 else {"name": "bytes"}
+    return [plain, {"name": "crc32c"}]
+
+
+def _array(sizes: dict[str, int], per_file: list[int], separator: str, **rest: Any) -> Any:
+    return rest | {
+        "shape": list(sizes.values()),
+        "dimension_names": list(sizes),
+        "chunk_grid": _named("regular", chunk_shape=per_file),
+        "chunk_key_encoding": _named("default", separator=separator),
+        "zarr_format": 3,
+        "node_type": "array",
+        "storage_transformers": [],
+    }
+
+
+def _coordinate(name: str, values: NDArray[Any]) -> Any:
+    is_text = values.dtype.hasobject
+    return _array(
+        {name: len(values)},
+        [_LABELS_PER_CHUNK],
+        "/",
+        data_type="string" if is_text else values.dtype.name,
+        fill_value="" if is_text else values.dtype.type(0).item(),
+        codecs=_codecs(values.dtype),
+        attributes={},
+    )
+
+
+def _label_chunk(values: NDArray[Any]) -> bytes:
+    spare = _LABELS_PER_CHUNK - len(values)
+    if not values.dtype.hasobject:
+        return b"".join(with_checksum(np.pad(values, (0, spare))))
+    texts = [str(label).encode() for label in values] + [b""] * spare
+    pieces = [struct.pack("<I", len(texts)), *(struct.pack("<I", len(x)) + x for x in texts)]
+    return b"".join(with_checksum(np.frombuffer(b"".join(pieces), np.uint8)))
+
+
+def _variable(manifest: Manifest, variable: str, sizes: dict[str, int]) -> Any:
+    layout, ones, dtype = manifest.layout, [1] * len(manifest.factors), np.dtype(dtype_of(variable))
+    terms = {"term": manifest.terms} if variable in manifest.per_term else {}
+    last = [layout.terms_per_file] if terms else []
+    sharding = _named(
+        "sharding_indexed",
+        chunk_shape=[1, *ones, layout.chunk, *last],
+        codecs=_codecs(dtype),
+        index_codecs=_codecs(np.dtype("<u8")),
+        index_location="end",
+    )
+    return _array(
+        {**sizes, "replicate": manifest.replicates, **terms},
+        [layout.methods_per_file, *ones, layout.block, *last],
+        ".",
+        data_type=dtype.name,
+        fill_value="NaN" if np.isnan(fill_of(variable)) else fill_of(variable),
+        codecs=[sharding],
+        attributes=variable_attributes(manifest, variable),
+    )

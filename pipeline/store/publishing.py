@@ -20,7 +20,7 @@ def files_to_publish(
     if old and old.asked == new.asked and old.measures == new.measures:
         metadata = {name: was for name, was in old.published.items() if name.startswith(RESULTS)}
         if all(durable.checksum_of([run / name]) == was for name, was in metadata.items()):
-            return checksums | metadata, files  # which spares loading zarr
+            return checksums | metadata, files
     # Labels come first and the consolidated root last, so that a reader never sees half a change.
     made = metadata_files(new)
     for name in sorted(made, key=lambda x: (x == "zarr.json", x.endswith("zarr.json"), x)):

@@ -1,23 +1,26 @@
 """Read a run, finished or not, as its records describe it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from discrimlab.pipeline.component import digest
+from discrimlab.pipeline.errors import InputError, RunError
 from discrimlab.pipeline.precision import checkpoints
-from discrimlab.pipeline.store import durable, manifest
+from discrimlab.pipeline.store import durable, manifest, swap
 from discrimlab.pipeline.store.checks import CheckKey, Checks
 from discrimlab.pipeline.store.lacking import Gap, filled, find_gaps, fits_in
-from discrimlab.pipeline.store.layout import RESULTS, Column
+from discrimlab.pipeline.store.layout import RESULTS, Column, Holding, dtype_of
 from discrimlab.pipeline.store.manifest import Asked, CellIndex, Manifest, read_manifest
 from discrimlab.pipeline.store.parts import Part, PartValues, find_parts
 from discrimlab.pipeline.store.provenance import Invocations
 from discrimlab.pipeline.store.records import BlockKey, Contents, Holdings, Records
-from discrimlab.pipeline.store.shards import DamagedFile, damage_error
+from discrimlab.pipeline.store.shards import DamagedFile, checksum, damage_error
 
 
 class Progress(NamedTuple):
@@ -36,14 +39,33 @@ class StoredRun:
 
     def __init__(self, path: Path, manifest: Manifest | None = None) -> None:
         self.path = path.absolute()
+        while True:  # again if a live driver changed the layout meanwhile
+            before = swap.state(path)
+            try:
+                self._load(before[0], manifest)
+            except (InputError, RunError):
+                if swap.state(path) == before:
+                    raise
+            if swap.state(path) == before:
+                break
+
+    def _load(self, folder: Path, manifest: Manifest | None) -> None:
+        self._folder = folder.absolute()
         # Each is read before what it depends on, which a live driver writes first.
         self.checks = Checks(self.path)
-        self.records = Records(self.path)
-        self.manifest = manifest or read_manifest(path)
+        self.records = Records(self._folder)
+        self.manifest = manifest or read_manifest(folder)
         self._shortfalls: dict[tuple[int, int], tuple[dict[Column, int], list[Gap], int]] = {}
         self._file_plans: dict[tuple[int, int], list[tuple[int, str, list[str]]]] = {}
+        self._successor: StoredRun | None = None
+        self.parts: dict[BlockKey, list[Part]] = {}
+        """Each block's sound parts, as far as they hold anything that it lacks."""
         self.part_values: dict[str, PartValues] = {}
         """By the name of each of `parts`. A live driver may delete their files at any moment."""
+        for part, values in find_parts(self._folder)[0]:
+            if useful := self.useful(part):
+                self.parts.setdefault(part.key, []).append(useful)
+                self.part_values[part.name] = values
 
     @property
     def shown(self) -> Asked:
@@ -59,15 +81,44 @@ class StoredRun:
             if fingerprints.get(column) == holding.fingerprint
         }
 
-    @cached_property
-    def parts(self) -> dict[BlockKey, list[Part]]:
-        """Each block's sound parts, as far as they hold anything that it lacks."""
-        found: dict[BlockKey, list[Part]] = {}
-        for part, values in find_parts(self.path)[0]:
-            if useful := self.useful(part):
-                found.setdefault(part.key, []).append(useful)
-                self.part_values[part.name] = values
-        return found
+    def read(self, key: BlockKey, column: Column, holding: Holding) -> NDArray[Any]:
+        """The recorded values, also if the run has since been given another layout."""
+        files = self.manifest.files(self._folder, *key)
+        try:
+            return files.read(column, holding)
+        except DamagedFile:
+            now = self._successor or StoredRun(self.path)
+            if (now._folder, now.manifest.layout) == (self._folder, self.manifest.layout):
+                raise
+            self._successor = now
+            values, held = now.gather(key[0], column, files.first, files.first + holding.done)
+            if not held.all() or checksum(values) != holding.checksum:
+                raise
+            return values
+
+    def gather(
+        self, cell: CellIndex, column: Column, first: int, stop: int
+    ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """A column's values for these replicates, and which of them the run holds undamaged."""
+        size, variable = self.manifest.layout.block, column[0]
+        terms = [self.manifest.cells[cell].terms] if variable in self.manifest.per_term else []
+        values = np.empty((stop - first, *terms), dtype_of(variable))
+        held = np.zeros(stop - first, bool)
+        for block in range(first // size, -(-stop // size)):
+            pieces = self._in_parts((cell, block), column)
+            if holding := self.holdings((cell, block)).get(column):
+                with suppress(DamagedFile):
+                    pieces.append((0, self.read((cell, block), column, holding)))
+            for offset, piece in pieces:
+                start = block * size + offset - first
+                low, high = max(start, 0), min(start + len(piece), len(held))
+                if low < high:
+                    values[low:high], held[low:high] = piece[low - start : high - start], True
+        return values, held
+
+    def _in_parts(self, key: BlockKey, column: Column) -> list[tuple[int, NDArray[Any]]]:
+        found = (part for part in self.parts.get(key, ()) if column in part.fingerprints)
+        return [(part.low, self.part_values[part.name][column]) for part in found]
 
     def useful(self, part: Part) -> Part | None:
         """The part, less its columns that are outdated or merged."""
@@ -166,18 +217,16 @@ class StoredRun:
         Each stretch comes with its method, and with its first replicate within the block.
         """
         holdings, done = self.holdings(key), self.readable(key)
-        files, size = self.manifest.files(self.path, *key), self.manifest.layout.block
+        size = self.manifest.layout.block
         for method in methods:
             column = variable, method
-            stored = files.read(column, holdings[column]) if column in holdings else None
+            stored = self.read(key, column, holdings[column]) if column in holdings else None
             if stored is not None:
                 yield method, 0, stored[: done.get(column, 0)]
             if key not in self.parts or column not in self.manifest.asked.columns:
                 continue
             pieces = [] if stored is None else [(0, stored)]
-            for part in self.parts[key]:
-                if column in part.fingerprints:
-                    pieces.append((part.low, self.part_values[part.name][column]))
+            pieces += self._in_parts(key, column)
             count = max(min(size, self.wanted(key[0]) - key[1] * size), 0)
             for low, high in filled(self.gaps(key, count), method, count):
                 for first, values in pieces:
@@ -207,14 +256,14 @@ class StoredRun:
         if cell not in self.manifest.cells:
             return
         if (same := (id(contents), self.manifest.cells[cell].terms)) not in self._file_plans:
-            files, current = self.manifest.files(self.path, *key), self._done(contents)
+            files, current = self.manifest.files(self._folder, *key), self._done(contents)
             positions = {
                 (column[0], files.group_of(column[1])): position
                 for position, (column, _, _) in enumerate(contents)
                 if column in current
             }
             self._file_plans[same] = [
-                (position, f"{self.path}/{files.prefix(*file)}", files.suffixes(file[0]))
+                (position, f"{self._folder}/{files.prefix(*file)}", files.suffixes(file[0]))
                 for file, position in positions.items()
             ]
         place = ".".join(map(str, (*cell, block)))
@@ -228,7 +277,7 @@ class StoredRun:
 
     def damage(self, key: BlockKey) -> dict[Column, DamagedFile]:
         """Read a block in full, and return what is wrong with each column that fails."""
-        files, found = self.manifest.files(self.path, *key), {}
+        files, found = self.manifest.files(self._folder, *key), {}
         for column, holding in self.holdings(key).items():
             try:
                 files.read(column, holding)
@@ -249,24 +298,28 @@ class StoredRun:
         shown = set(self.shown.columns)
         for key in self._shown_blocks():
             if not self.is_as_recorded(key):
-                for column, damage in self.damage(key).items():
-                    if column in shown:
-                        raise damage_error(damage)
+                try:
+                    for column, holding in self.holdings(key).items():
+                        if column in shown:
+                            self.read(key, column, holding)
+                except DamagedFile as damage:
+                    raise damage_error(damage) from None
 
     def _shown_blocks(self) -> Iterator[BlockKey]:
         return (key for key, _ in self.asked_records() if self.records.contents(key))
 
     def verify_other_files(self) -> None:
         """Those that no result is read from: metadata, copies, parts and logs."""
-        found = find_parts(self.path)[1]
+        found = find_parts(self._folder)[1]
         invocations = Invocations(self.path)
         for journal in (self.checks.journal, invocations.journal):
             if journal.altered or journal.missing:
                 found.append(DamagedFile(f"{journal.path} is missing or has a broken line"))
-        copy = {manifest.COPY: durable.checksum_of([self.path / manifest.NAME])}
-        for name, checksum in (self.manifest.published | copy).items():
-            if durable.checksum_of([self.path / name]) != checksum:
-                found.append(DamagedFile(f"{self.path / name} is missing or altered"))
+        copy = {manifest.COPY: durable.checksum_of([self._folder / manifest.NAME])}
+        for name, recorded in (self.manifest.published | copy).items():
+            path = (self.path if name.startswith(manifest.SOURCES) else self._folder) / name
+            if durable.checksum_of([path]) != recorded:
+                found.append(DamagedFile(f"{path} is missing or altered"))
         if found:
             raise damage_error(found[0])
 

@@ -30,7 +30,7 @@ def checksum(values: NDArray[Any]) -> int:
     return int(google_crc32c.value(np.ascontiguousarray(values).reshape(-1).view(np.uint8)))
 
 
-def _with_checksum(values: NDArray[Any]) -> Iterator[Any]:
+def with_checksum(values: NDArray[Any]) -> Iterator[Any]:
     yield values.data
     yield checksum(values).to_bytes(4, "little")
 
@@ -51,8 +51,8 @@ def encode(
                 piece = padded
             index[row, slot] = offset, piece.nbytes + 4
             offset += piece.nbytes + 4
-            yield from _with_checksum(piece)
-    yield from _with_checksum(index)
+            yield from with_checksum(piece)
+    yield from with_checksum(index)
 
 
 def _read_checked(descriptor: int, offset: int, target: NDArray[Any]) -> None:

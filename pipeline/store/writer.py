@@ -15,7 +15,16 @@ from typing import Any
 
 from discrimlab.pipeline.errors import InputError, RunError
 from discrimlab.pipeline.memory import is_out_of_memory, out_of_memory_message
-from discrimlab.pipeline.store import durable, guards, lock, manifest, own_runs, parts
+from discrimlab.pipeline.store import (
+    durable,
+    guards,
+    lock,
+    manifest,
+    own_runs,
+    parts,
+    relayout,
+    swap,
+)
 from discrimlab.pipeline.store.checks import CheckKey
 from discrimlab.pipeline.store.growth import manifest_for
 from discrimlab.pipeline.store.kept_code import PICKLED_STUDY
@@ -56,7 +65,7 @@ def check_folder(path: Path) -> None:
 class RunWriter(StoredRun):
     """A run that this process holds the lock of, as it will be once `begin` has made it so.
 
-    Until then nothing is changed on disk, so a start that fails loses nothing.
+    Until then no result or definition is changed on disk, so a start that fails loses nothing.
     """
 
     def __init__(
@@ -67,19 +76,41 @@ class RunWriter(StoredRun):
         recompute: Collection[str],
         afresh: Collection[str],
     ) -> None:
-        self._old = manifest.recover_manifest(path)
-        unfinished = [name for name in self._unfinished(path) if name not in afresh]
-        super().__init__(path, manifest_for(study, self._old, recompute, unfinished))
-        self.study, self.lock = study, held
-        self.staging = self.path / _STAGING / held.token
-        self.cells = dict(zip(self.manifest.asked.cells, study.cells, strict=True))
-        self.given_path = path
+        self.study, self.lock, self.given_path = study, held, path
+        self._recompute, self._afresh = recompute, afresh
         self.fits, self.core_seconds = 0, 0.0
         """What this invocation has committed, and the workers' time for it."""
         self._invocations: Invocations | None = None
         self._began = time.monotonic()
+        self._fit_study_in()
+        self.staging = self.path / _STAGING / held.token
+
+    def _fit_study_in(self) -> None:
+        path = self.given_path
+        swap.finish(path)
+        self._old = manifest.recover_manifest(path)
+        unfinished = [name for name in self._unfinished(path) if name not in self._afresh]
+        super().__init__(path, manifest_for(self.study, self._old, self._recompute, unfinished))
+        self.cells = dict(zip(self.manifest.asked.cells, self.study.cells, strict=True))
         self._to_rewrite: dict[BlockKey, tuple[Column, ...]] = {}
         self._set_aside_unusable()
+
+    def suit_layout(self) -> None:
+        """If the study has outgrown the run's layout, copy what the run holds into a new one."""
+        if not self._old or not (layout := relayout.better_layout(self.manifest)):
+            return
+        stored = StoredRun(self.path, self._old)
+        if relayout.has_room_for_a_copy(stored, layout):
+            self._clear_staging()
+            relayout.copy_into(stored, layout, self.staging / swap.FOLDER)
+            self.lock.check()
+            swap.begin(self.path, self.staging / swap.FOLDER)
+            self._fit_study_in()
+
+    def _clear_staging(self) -> None:
+        self.lock.check()
+        shutil.rmtree(self.path / _STAGING, ignore_errors=True)
+        self.staging.mkdir(parents=True)
 
     def _unfinished(self, path: Path) -> list[str]:
         """What an interrupted `--recompute` had begun to replace."""
@@ -129,9 +160,7 @@ class RunWriter(StoredRun):
 
         `study_file` is the one that the user named, and `facts` are logged with the invocation.
         """
-        self.lock.check()
-        shutil.rmtree(self.path / _STAGING, ignore_errors=True)
-        self.staging.mkdir(parents=True)
+        self._clear_staging()
         scratch, invocations = self.staging / "scratch", Invocations(self.path)
         checksums, files = files_to_publish(self.path, self.study, self.manifest, self._old)
         self.manifest = replace(self.manifest, published=checksums)
