@@ -30,7 +30,7 @@ def open_results(
     xarray.Dataset
         A variable for each measure, and `status`, over `method`, the factors and `replicate`.
         A measure is NaN where the fit failed or is pending. Choose a method with
-        `results.sel({"method": "ldf"})`.
+        `results.sel(method="ldf")`.
     """
     stored = (WholeRun if everything else StoredRun)(Path(run).expanduser())
     stored.verify()

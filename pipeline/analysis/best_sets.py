@@ -1,7 +1,7 @@
 """The best set: the methods that no other method clearly beats."""
 
 import numpy as np
-from scipy import special
+import scipy  # loads `special` on first use, which the table that ends a run does not need
 
 from discrimlab.pipeline.analysis.estimates import Estimates
 from discrimlab.pipeline.analysis.moments import ROUNDING
@@ -78,7 +78,7 @@ class _PairedTests:
         with np.errstate(all="ignore"):
             behind = np.array([[x.sign] for x in source.measures]) * gaps["difference"]
             m = freedom(gaps) + 1
-            critical = special.fdtri(k - 1, m - k + 1, BEST_SET_LEVEL)
+            critical = scipy.special.fdtri(k - 1, m - k + 1, BEST_SET_LEVEL)
             is_clear = behind**2 > (k - 1) * (m - 1) / (m - k + 1) * critical * gaps["mcse"] ** 2
             heavy = self._heavy | np.take_along_axis(self._heavy, reference[..., None], axis=2)
             is_clear &= ~heavy | (np.abs(behind) > _ERRORS_UNDER_A_HEAVY_TAIL * gaps["mcse"])

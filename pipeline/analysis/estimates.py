@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from discrimlab.pipeline.analysis.moments import Moments
 from discrimlab.pipeline.analysis.quantiles import Quartiles
 from discrimlab.pipeline.analysis.source import Array, Batch, Source, Statistics
 from discrimlab.pipeline.analysis.tails import Tails
 from discrimlab.pipeline.analysis.targets import Distances, floored
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FEW = 30
 """With fewer values than this, a sample says too little about its own distribution."""
@@ -109,8 +111,10 @@ class Estimates:
             return Estimates(self.source, groups, dict(self.values))
         return Estimates(self.source, groups, groups.average(self.values))
 
-    def frame(self, columns: Sequence[str]) -> pd.DataFrame:
+    def frame(self, columns: Sequence[str]) -> "pd.DataFrame":
         """One row per group, method and measure, with those of `columns` that it has."""
+        import pandas as pd
+
         exists = self["exists"].transpose(0, 2, 1)
         group, method, measure = np.nonzero(exists)
         table: dict[str, Any] = {

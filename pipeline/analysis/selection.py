@@ -5,17 +5,19 @@ import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
-import xarray as xr
 
 from discrimlab.pipeline.aims import AIMS, Aim
 from discrimlab.pipeline.errors import InputError, unknown
-from discrimlab.pipeline.store.dataset import to_dataset
+from discrimlab.pipeline.store.cube import Cube, cube_of
 from discrimlab.pipeline.store.reader import StoredRun
 
-Results = xr.Dataset | str | os.PathLike[str]
+if TYPE_CHECKING:
+    import xarray as xr
+
+Results: TypeAlias = "xr.Dataset | Cube | str | os.PathLike[str]"
 Names = str | Iterable[str] | None
 Where = Mapping[str, Any] | None
 
@@ -44,17 +46,24 @@ class Measure(NamedTuple):
         return {"lower": 1, "higher": -1}.get(self.aim.better, 0)
 
 
-def load(results: Results) -> xr.Dataset:
-    """A run's Dataset, or the one given if it still has what an analysis needs."""
+def load(results: Results) -> Cube:
+    """A run's results, or those given if they still have what an analysis needs."""
+    if isinstance(results, Cube):
+        return results
     if isinstance(results, str | os.PathLike):
         # Each read is checked against the records, so nothing need be verified beforehand.
-        results = to_dataset(StoredRun(Path(results).expanduser()), chunked=False)
-        done, total = results.attrs["fits_done"], results.attrs["fits_total"]
+        cube = cube_of(StoredRun(Path(results).expanduser()))
+        done, total = cube.attrs["fits_done"], cube.attrs["fits_total"]
         if done < total:
             logging.getLogger("discrimlab").warning(
                 f"The results are partial: {done:,} of {total:,} fits are done."
             )
-    if not isinstance(results, xr.Dataset) or "status" not in results:
+        return cube
+    import xarray as xr
+
+    from discrimlab.pipeline.store.dataset import from_dataset
+
+    if not isinstance(results, xr.Dataset) or "status" not in results.data_vars:
         raise InputError(
             "give a run's folder, or a Dataset that has `status` beside the measures, "
             'such as results[["actual_error", "status"]]'
@@ -63,37 +72,34 @@ def load(results: Results) -> xr.Dataset:
         raise InputError("the results have lost `replicate` or `method`; select with lists")
     if 0 in results.sizes.values():
         raise InputError("the selection is empty; widen it")
-    return results
+    return from_dataset(results)
 
 
-def study_file(results: xr.Dataset) -> dict[str, Any]:
+def study_file(results: Cube) -> dict[str, Any]:
     return dict(json.loads(results.attrs.get("study", "{}")))
 
 
-def labels_of(results: xr.Dataset, name: str) -> list[Any]:
-    return list(np.atleast_1d(results[name].values).tolist())
-
-
-def factors_of(results: xr.Dataset) -> dict[str, list[Any]]:
-    varied = [str(x) for x in results["status"].dims if x not in ("method", "replicate")]
+def factors_of(results: Cube) -> dict[str, list[Any]]:
+    varied = [x for x in results.variables["status"].dims if x not in ("method", "replicate")]
     declared = [name for name in study_file(results).get("factors", ()) if name in results.coords]
     names = dict.fromkeys([*declared, *varied] if set(declared) - set(varied) else varied)
-    return {name: labels_of(results, name) for name in names}
+    return {name: results.labels(name) for name in names}
 
 
-def measures_of(results: xr.Dataset) -> list[Measure]:
+def measures_of(results: Cube) -> list[Measure]:
     """In the study's order, which plain zarr does not keep."""
     entries = study_file(results).get("measures", ())
     listed = [x.get("name", x.get("use")) if isinstance(x, Mapping) else x for x in entries]
-    names = [str(x) for x, values in results.data_vars.items() if "replicate" in values.dims]
+    names = [x for x, variable in results.variables.items() if "replicate" in variable.dims]
     if set(listed) >= set(names) - {"status"}:
         names = [name for name in listed if name in names]
     measures = []
     for name in (name for name in names if name != "status"):
-        use, aim = results[name].attrs.get("use", name), _aim(name, results[name].attrs)
-        if "term" in results[name].dims or (use in _TERM_PREFIXES and "term" in results.coords):
+        dims, _, attributes = results.variables[name]
+        use, aim = attributes.get("use", name), _aim(name, attributes)
+        if "term" in dims or (use in _TERM_PREFIXES and "term" in results.coords):
             prefix = _TERM_PREFIXES.get(use, f"{name}_")
-            terms = enumerate(labels_of(results, "term"))
+            terms = enumerate(results.labels("term"))
             measures += [Measure(f"{prefix}{term}", name, j, use, aim) for j, term in terms]
         else:
             measures.append(Measure(name, name, None, use, aim))
@@ -153,7 +159,7 @@ def find_level(levels: Sequence[Any], wanted: Any) -> int | None:
         return None
 
 
-def restrict(results: xr.Dataset, where: Where) -> dict[str, list[int]]:
+def restrict(results: Cube, where: Where) -> dict[str, list[int]]:
     """The places of the levels that `where` keeps, for every factor."""
     factors = factors_of(results)
     kept = {name: list(range(len(levels))) for name, levels in factors.items()}

@@ -71,20 +71,20 @@ class Source:
         self.whole = selection.load(results)
         self.file = selection.study_file(self.whole)
         self._levels = selection.restrict(self.whole, where)
-        self.results = self.whole.isel(
-            {name: x for name, x in self._levels.items() if len(x) < self.whole.sizes.get(name, 1)}
-        )
-        self.factors = selection.factors_of(self.results)
-        self._all_methods = selection.labels_of(self.results, "method")
+        self.factors = {
+            name: [levels[i] for i in self._levels[name]]
+            for name, levels in selection.factors_of(self.whole).items()
+        }
+        self._all_methods = self.whole.labels("method")
         self.methods = selection.pick("method", methods, self._all_methods)
         self._shown = [self._all_methods.index(method) for method in self.methods]
         self._compared: dict[str, Array] | None = None
-        self.policy = failures or self.results.attrs.get("failures", DROP_FIT)
+        self.policy = failures or self.whole.attrs.get("failures", DROP_FIT)
         check_policy(self.policy, self._all_methods)
-        self.all_measures = selection.measures_of(self.results)
+        self.all_measures = selection.measures_of(self.whole)
         self.measures = self._pick_measures(measures)
         self.shape = tuple(map(len, self.factors.values()))
-        self._replicates = self.results.sizes["replicate"]
+        self._replicates = self.whole.sizes["replicate"]
         asked = self._by_cell("replicates", self._replicates).reshape(-1)
         self._included = (asked > 0).reshape(self.shape)
         self.asked = np.minimum(asked[asked > 0], self._replicates)
@@ -105,14 +105,10 @@ class Source:
         return list(dict.fromkeys(found))
 
     def _by_cell(self, name: str, default: float, *last: str) -> Array:
-        """A coordinate over the whole grid. Plain zarr may lack it."""
-        sizes = dict(zip(self.factors, self.shape)) | {
-            x: self.results.sizes.get(x, 1) for x in last
-        }
-        if name not in self.results.coords:
-            return np.full(tuple(sizes.values()), default)
-        variable: Any = self.results[name].variable
-        return variable.set_dims(sizes).values
+        """A coordinate over the chosen grid. Plain zarr may lack it."""
+        places = {**self._levels, **{x: range(self.whole.sizes.get(x, 1)) for x in last}}
+        values = self.whole.coords[name].read(places) if name in self.whole.coords else default
+        return np.broadcast_to(values, tuple(map(len, places.values())))
 
     def _variant(self) -> "Source":
         other = copy.copy(self)
@@ -150,7 +146,7 @@ class Source:
     @cached_property
     def statuses(self) -> dict[str, int]:
         """The code of each way to fail."""
-        attributes = self.results["status"].attrs
+        attributes = self.whole.variables["status"].attrs
         names = attributes.get("flag_meanings", " ".join(NAMES)).split()
         codes = attributes.get("flag_values", range(len(names)))
         return {name: int(x) for name, x in zip(names, codes) if x not in (OK, PENDING)}
@@ -239,7 +235,7 @@ class Source:
             room //= spanned
         first = 0
         for levels in itertools.product(*runs):
-            included = self._included[tuple(map(_as_slice, levels))].reshape(-1)
+            included = self._included[tuple(slice(x.start, x.stop) for x in levels)].reshape(-1)
             if count := int(included.sum()):
                 yield Box(levels, included, slice(first, first + count))
                 first += count
@@ -249,11 +245,14 @@ class Source:
         key = (name, box.levels, replicates)
         if key in self._remembered:
             return self._remembered[key]
-        parts = dict(zip([*self.factors, "replicate"], map(_as_slice, [*box.levels, replicates])))
-        stored = self.results[name].variable.isel(parts, missing_dims="ignore").compute()
-        ordered = stored.transpose(*self.factors, "term", "method", ..., missing_dims="ignore")
+        places: dict[str, Sequence[int]] = {
+            factor: kept[part.start : part.stop]
+            for (factor, kept), part in zip(self._levels.items(), box.levels)
+        }
+        places |= {x: range(self.whole.sizes.get(x, 1)) for x in ("term", "method")}
+        stored = self.whole.variables[name].read(places | {"replicate": replicates})
         shape = (math.prod(map(len, box.levels)), -1, len(self._all_methods), len(replicates))
-        values = np.ascontiguousarray(ordered.values).reshape(shape)
+        values = np.ascontiguousarray(stored).reshape(shape)
         values = values if box.included.all() else values[box.included]
         if self._is_small:
             self._remembered[key] = values
@@ -286,10 +285,6 @@ class Source:
             values = values * _ONE_IF_KEPT.take(kept.view(np.uint8))
         is_all = self.methods == self._all_methods
         return np.asarray(values if is_all else values[:, :, self._shown], float)
-
-
-def _as_slice(run: range) -> slice:
-    return slice(run.start, run.stop)
 
 
 @dataclass

@@ -106,7 +106,7 @@ class Evidence:
     def pens(self) -> dict[int, Pen]:
         """The methods that figures show. Where there are too many, those that lead most cells."""
         methods = self.source.methods
-        everyone = self.source.whole["method"].values.reshape(-1).tolist()
+        everyone = self.source.whole.labels("method")
         if len(everyone) <= MOST_METHODS:  # so that a report on fewer keeps their colours
             return {k: pens_for(everyone)[everyone.index(x)] for k, x in enumerate(methods)}
         j = next((j for j, measure in enumerate(self.source.measures) if measure.sign), 0)

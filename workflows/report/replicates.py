@@ -1,6 +1,7 @@
 """The section on distributions, from the first replicates of a few cells."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +19,9 @@ _MOST_OVERLAID = 3
 
 def sampled(evidence: Evidence, view: View, cell: int, title: str = "") -> Sampled:
     whole, source = evidence.source.whole, evidence.source
-    first = whole.isel(replicate=slice(_MOST_REPLICATES))
+    first = replace(
+        whole, sizes=whole.sizes | {"replicate": min(whole.sizes["replicate"], _MOST_REPLICATES)}
+    )
     labels = {name: [level] for name, level in evidence.cells.groups.labels_of(cell).items()}
     one = Source(first, source.policy, labels, source.methods, view.name)
     values = np.concatenate(list(next(one.batches()).slabs()), axis=-1)[0, 0]
