@@ -12,12 +12,14 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from benchmarks.table import header, line
+from discrimlab.kernels.engine import runtime
 from discrimlab.kernels.engine.compiling import Tier
 from discrimlab.kernels.engine.cpu import cpu_device, native_width
 from discrimlab.kernels.engine.program import unrolled
-from discrimlab.kernels.engine.runtime import call_entry
 from discrimlab.pipeline.simulation import Simulation
 from discrimlab.workflows.catalogue import load_study
+
+call_entry = intrinsic(runtime.call_entry.define)
 
 
 @intrinsic

@@ -52,7 +52,7 @@ class Build:
             else Build(f"{name}s", width, interleave, jit, intrinsic, stack_grows, True)
         )
         self._bound: dict[Any, Any] = {
-            getattr(language, primitive): intrinsic(prefer_literal=True)(definition)
+            getattr(language, primitive): intrinsic(definition)
             for primitive, definition in definitions(self._element, stack_grows).items()
         }
 

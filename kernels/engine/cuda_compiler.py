@@ -35,18 +35,13 @@ def _entry(frame: int, count: int, round: int) -> None:
         body(*unpack(frame, replicate, round))
 
 
-def _intrinsic(*definition: Any, **options: Any) -> Any:
-    # This one takes no options. It offers literal types once the plain ones have been refused.
-    return intrinsic(*definition) if definition else intrinsic
-
-
 class CudaCompiler:
     """For GPUs of one compute capability, such as (9, 0)."""
 
     def __init__(self, capability: tuple[int, int]) -> None:
         self._capability = capability
         jit = cuda.jit(device=True, forceinline=True)
-        self._build = Build("cuda", 1, WARP, jit, _intrinsic, stack_grows=False)
+        self._build = Build("cuda", 1, WARP, jit, intrinsic, stack_grows=False)
         self._machine_code = cache(self._cached_machine_code)
 
     def compile(self, launch: Launch) -> bytes:

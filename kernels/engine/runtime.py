@@ -4,17 +4,16 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from discrimlab.kernels.engine.build import copy_function
-from discrimlab.kernels.engine.lowering import lower_function
+from discrimlab.kernels.engine.lowering import Primitive, lower_function
 from discrimlab.kernels.engine.views import INDEX
 
 # Copies of the functions have this replaced by the number of lanes.
 lanes: Any = None
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@Primitive
 def call_entry(_: Any, address: Any, frame: Any, call: Any, round: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = ir.FunctionType(ir.VoidType(), [INDEX] * 3).as_pointer()
@@ -24,7 +23,7 @@ def call_entry(_: Any, address: Any, frame: Any, call: Any, round: Any) -> Any:
     return types.none(*[types.int64] * 4), lower
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@Primitive
 def _word_at(_: Any, address: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(builder.inttoptr(values[0], INDEX.as_pointer()))
