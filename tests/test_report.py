@@ -1,7 +1,9 @@
 """The report: its findings, its figures, and how it shows in a browser."""
 
 import base64
+import functools
 import html
+import os
 import re
 import shutil
 from types import SimpleNamespace
@@ -9,6 +11,7 @@ from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
+import psutil
 import pytest
 
 import discrimlab
@@ -16,12 +19,13 @@ from discrimlab.pipeline.analysis.options import read_plots
 from discrimlab.pipeline.analysis.source import Source
 from discrimlab.pipeline.store.writer import open_writer
 from discrimlab.workflows.catalogue import built_in_studies, load_study
-from discrimlab.workflows.figures import style
+from discrimlab.workflows.figures import side_by_side, style
 from discrimlab.workflows.report import papers, performance
 from discrimlab.workflows.report.evidence import Evidence
 from discrimlab.workflows.report.failures import failures
 from discrimlab.workflows.report.findings import findings
 from tests.browser import faults_in
+from tests.runs import contents, wait_for
 from tests.studies import small_study
 
 MARKUP, FORMULA, TEX = "<b>a_1 & 50%</b>", "=1+1", r"_$\oops^$"
@@ -81,7 +85,7 @@ def full(tmp_path_factory):
             ],
         },
     )
-    return read(discrimlab.report(run(study, tmp_path_factory.mktemp("full"))))
+    return read(discrimlab.report(run(study, tmp_path_factory.mktemp("full")), pdf=True))
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +112,7 @@ def test_an_interaction_plot_draws_the_means_and_their_errors(collinearity):
     variances = errors.var("replicate", ddof=1) / errors.count("replicate")
     mcse = np.sqrt(variances.sum(others).values) / 12
     with style.styled():
-        axes = next(performance.interactions(Evidence(Source(collinearity)))).figure.axes[0]
+        axes = next(performance.interactions(Evidence(Source(collinearity)))).draw().axes[0]
     np.testing.assert_allclose(axes.lines[3].get_ydata(), mean)
     band = np.unique(axes.collections[3].get_paths()[0].vertices[:, 1])
     np.testing.assert_allclose(band, np.sort(np.r_[mean - 1.96 * mcse, mean + 1.96 * mcse]))
@@ -119,7 +123,7 @@ def test_the_map_puts_each_leader_in_the_tile_of_its_cell(collinearity):
     cells = summary.groupby(["collinearity", "distance", "training_size"])
     leaders = summary.loc[cells["mean"].idxmin(), "method"].tolist()
     with style.styled():
-        axes = next(performance.best_method(Evidence(Source(collinearity)))).figure.axes[0]
+        axes = next(performance.best_method(Evidence(Source(collinearity)))).draw().axes[0]
     tiles = [x for x in axes.texts if x.get_text() in leaders]
     tiles.sort(key=lambda x: (int(x.get_position()[1] / 0.34), x.get_position()[0]))
     assert len(set(leaders)) > 1
@@ -173,6 +177,31 @@ def test_the_page_stands_alone_and_each_figure_is_saved(full):
         assert stem.with_suffix(".svg").read_text("utf-8") == svg
         assert stem.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
         assert b"/Type3" not in stem.with_suffix(".pdf").read_bytes()
+
+
+def test_the_page_is_the_same_on_any_number_of_cores_and_old_pdfs_go(
+    one_cell, tmp_path, monkeypatch
+):
+    made = {}
+    for spare in (0, 2):
+        monkeypatch.setattr(side_by_side, "_spare_cores", lambda spare=spare: spare)
+        discrimlab.report(one_cell, tmp_path / str(spare), pdf=bool(spare))
+        discrimlab.report(one_cell, tmp_path / str(spare))
+        made[spare] = contents(tmp_path / str(spare))
+    assert made[0] == made[2]
+    assert {path.suffix for path in made[2]} == {".html", ".svg"}
+
+
+def test_a_job_that_a_fork_loses_is_done_again(monkeypatch):
+    monkeypatch.setattr(side_by_side, "_spare_cores", lambda: 2)
+    parent = os.getpid()
+
+    def job(number):
+        return number if os.getpid() == parent else os._exit(1)
+
+    with side_by_side.begun([functools.partial(job, number) for number in range(5)]) as finish:
+        wait_for(lambda: sum(x.status() == "zombie" for x in psutil.Process().children()) >= 2)
+        assert finish() == [0, 1, 2, 3, 4]
 
 
 def test_names_stay_text(full):

@@ -8,7 +8,6 @@ from discrimlab.pipeline.analysis.source import Source
 from discrimlab.pipeline.errors import InputError
 from discrimlab.pipeline.store.guards import check_output
 from discrimlab.workflows.report.evidence import Evidence
-from discrimlab.workflows.report.findings import findings
 from discrimlab.workflows.report.page import write_page
 
 _Place = str | os.PathLike[str] | None
@@ -23,8 +22,9 @@ def report(
     where: Where = None,
     methods: Names = None,
     measures: Names = None,
+    pdf: bool = False,
 ) -> Path:
-    """Write one HTML page that needs no network, and its figures as PDF and SVG beside it.
+    """Write one HTML page that needs no network, and its figures as SVG beside it.
 
     Parameters
     ----------
@@ -35,22 +35,24 @@ def report(
         of NAME.html go to the folder NAME-figures.
     baseline
         The method that paired differences refer to. The default is the first.
+    pdf
+        Whether to save the figures as PDF too.
 
     Returns
     -------
     pathlib.Path
         The page.
     """
-    return write_report(Source(results, failures, where, methods, measures), out, baseline)[0]
+    source = Source(results, failures, where, methods, measures)
+    return write_report(source, out, baseline, pdf)[0]
 
 
-def write_report(source: Source, out: _Place, baseline: str | None) -> tuple[Path, list[str]]:
+def write_report(
+    source: Source, out: _Place, baseline: str | None, pdf: bool
+) -> tuple[Path, list[str]]:
     """Returns the page and its findings."""
     page = _page(source, out)
-    evidence = Evidence(source, baseline)
-    found = findings(evidence)
-    write_page(evidence, found, page)
-    return page, found
+    return page, write_page(Evidence(source, baseline), page, ["svg", "pdf"] if pdf else ["svg"])
 
 
 def _page(source: Source, out: _Place) -> Path:

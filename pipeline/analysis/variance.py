@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special, stats
+import scipy  # loads its modules on first use; most reports need none of them
 
 from discrimlab.pipeline.analysis.estimates import Estimates, describe, error_name, means
 from discrimlab.pipeline.analysis.moments import ROUNDING
@@ -226,7 +226,7 @@ class _SubplotError:
         self._is_pooled, self._df = is_pooled, _freedom(residuals.shape[:-1])
         self._residuals = residuals.reshape(-1, residuals.shape[-1])
         self._noise = ROUNDING * np.abs(residuals).max()
-        self._all = linalg.null_space(np.ones((1, residuals.shape[-1])))
+        self._all = scipy.linalg.null_space(np.ones((1, residuals.shape[-1])))
 
     def of(self, basis: Array | None = None) -> _Error:
         """The error of the comparisons in some orthonormal columns; by default, of all."""
@@ -248,7 +248,7 @@ class _SubplotError:
             squares = np.full((len(columns), len(columns)), 2 * ss)
         else:
             df, squares = self._df, np.array([np.square(columns - x).sum(axis=1) for x in columns])
-        return special.stdtrit(df, 0.975) * np.sqrt(squares / df / figures_in_a_mean)
+        return scipy.special.stdtrit(df, 0.975) * np.sqrt(squares / df / figures_in_a_mean)
 
 
 def _test(ss: float, df: int, error: _Error | None) -> dict[str, float]:
@@ -258,7 +258,7 @@ def _test(ss: float, df: int, error: _Error | None) -> dict[str, float]:
     if error is not None and error.ss > 0:
         factor = 1 if math.isnan(error.epsilon) else error.epsilon
         row["F"], row["epsilon"] = row["ms"] / (error.ss / error.df), error.epsilon
-        row["p"] = special.fdtrc(factor * df, factor * error.df, row["F"])
+        row["p"] = scipy.special.fdtrc(factor * df, factor * error.df, row["F"])
     return row
 
 
@@ -301,7 +301,7 @@ def contrast_bases(texts: Sequence[str], methods: Sequence[str]) -> dict[str, Ar
             [(x in these) / len(these) - (x in those) / len(those) for x in methods]
         )
     bases = {label: (x / np.linalg.norm(x))[:, None] for label, x in vectors.items()}
-    return bases | {REMAINDER: linalg.null_space([np.ones(len(methods)), *vectors.values()])}
+    return bases | {REMAINDER: scipy.linalg.null_space([np.ones(len(methods)), *vectors.values()])}
 
 
 def sum_of_squares(y: Array, factors: Sequence[str], effect: Sequence[str], basis: Array) -> Array:
@@ -333,10 +333,10 @@ def _box_cox(figures: Array) -> pd.DataFrame:
     """The profile log likelihood. Dividing by the geometric mean takes care of the Jacobian."""
     rows = []
     if (figures > 0).all() and _centre(figures).any():
-        scaled = figures / stats.gmean(figures, axis=None)
+        scaled = figures / scipy.stats.gmean(figures, axis=None)
         with np.errstate(all="ignore"):
             for power in _POWERS.round(2):
-                squares = np.square(_centre(special.boxcox(scaled, power))).mean()
+                squares = np.square(_centre(scipy.special.boxcox(scaled, power))).mean()
                 rows.append((power, -figures.size / 2 * np.log(squares)))
     finite = [row for row in rows if np.isfinite(row[1])]
     return pd.DataFrame(finite, columns=["power", "log_likelihood"])
@@ -346,17 +346,20 @@ def _likely_powers(box_cox: pd.DataFrame) -> tuple[float, float, float] | None:
     if box_cox.empty:
         return None
     powers, likelihood = box_cox["power"], box_cox["log_likelihood"]
-    inside = powers[likelihood >= likelihood.max() - special.chdtri(1, 0.05) / 2]
+    inside = powers[likelihood >= likelihood.max() - scipy.special.chdtri(1, 0.05) / 2]
     return float(powers[likelihood.idxmax()]), float(inside.min()), float(inside.max())
 
 
 def _normality(residuals: Array) -> dict[str, float]:
     found = dict.fromkeys(["skewness", "skewness_p", "kurtosis", "kurtosis_p"], math.nan)
     if residuals.any():
-        found |= {"skewness": stats.skew(residuals), "kurtosis": stats.kurtosis(residuals)}
+        found |= {
+            "skewness": scipy.stats.skew(residuals),
+            "kurtosis": scipy.stats.kurtosis(residuals),
+        }
         if len(residuals) >= 20:
-            found["skewness_p"] = stats.skewtest(residuals).pvalue
-            found["kurtosis_p"] = stats.kurtosistest(residuals).pvalue
+            found["skewness_p"] = scipy.stats.skewtest(residuals).pvalue
+            found["kurtosis_p"] = scipy.stats.kurtosistest(residuals).pvalue
     return {name: float(value) for name, value in found.items()}
 
 

@@ -5,7 +5,7 @@ import logging
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -74,8 +74,15 @@ NEUTRAL = Pen("all methods", INK, "o")
 class Chart(NamedTuple):
     name: str
     """Of its files."""
-    figure: Figure
+    draw: Callable[[], Figure]
     caption: str
+
+
+class Drawing(NamedTuple):
+    files: dict[str, bytes]
+    """By format."""
+    inches: tuple[float, float]
+    pdf_lacks_characters: bool
 
 
 def pens_for(names: Sequence[str]) -> list[Pen]:
@@ -116,24 +123,29 @@ def inches(texts: Sequence[str], size: float = SMALL) -> float:
     return max(widths, default=0) / 72
 
 
-def save(chart: Chart, folder: Path) -> bytes:
-    """Write it in each of FORMATS, and return the SVG."""
-    figure, written = chart.figure, {}
+def drawn(chart: Chart, formats: Sequence[str] = FORMATS) -> Drawing:
+    figure, files, is_lacking = chart.draw(), {}, False
     if (engine := figure.get_layout_engine()) is not None:  # once, not for each file
         engine.execute(figure)
         figure.set_layout_engine(None)
         for axes in figure.axes:
             _hide_colliding_ticks(axes)
-    for kind, undated in zip(FORMATS, ({"Date": None}, {"CreationDate": None})):
+    for kind in formats:
+        undated = {"CreationDate" if kind == "pdf" else "Date": None}
         with warnings.catch_warnings(record=True) as caught:
             warnings.filterwarnings("always", "Glyph .* missing from")
             figure.savefig(buffer := io.BytesIO(), format=kind, metadata=undated)
-        written[kind] = buffer.getvalue()
-        with whole_file(folder / f"{chart.name}.{kind}") as file:
-            file.write(written[kind])
-    if any(str(warning.message).startswith("Glyph") for warning in caught):
+        files[kind] = buffer.getvalue()
+        is_lacking |= kind == "pdf" and any(str(x.message).startswith("Glyph") for x in caught)
+    return Drawing(files, (figure.get_figwidth(), figure.get_figheight()), is_lacking)
+
+
+def save(drawing: Drawing, folder: Path, name: str) -> None:
+    for kind, content in drawing.files.items():
+        with whole_file(folder / f"{name}.{kind}") as file:
+            file.write(content)
+    if drawing.pdf_lacks_characters:
         _warn_once_of_missing_characters(folder)
-    return written["svg"]
 
 
 def _hide_colliding_ticks(axes: Axes) -> None:

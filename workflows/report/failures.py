@@ -1,6 +1,7 @@
 """The section on failed fits, and on what the policy for them changes."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def failures(evidence: Evidence) -> Iterator[Block]:
         view = View(0, "fits that failed", "percent", pens)
         text = "Failed fits against each factor, for the methods that have any."
         margins = [evidence.margin([name], _shares(evidence)) for name in evidence.varied]
-        yield Chart("failures", by_each_factor(margins, view), text)
+        yield Chart("failures", partial(by_each_factor, margins, view), text)
     for view in evidence.ranked or [x for x in evidence.views if len(x.pens) > 1][:3]:
         yield from _under_two_policies(evidence, view)
     tables = [x for x in evidence.layout(evidence.kept(MOST_ROWS)).failures() if x.header]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def published(evidence: Evidence) -> Iterator[Block]:
                 "Published figures against this run's, with the line of equality. A ring marks one "
                 "that differs. A bar, where there is room, is the range of runs of that size."
             )
-            yield Chart("published", agreement(own, pens), text)
+            yield Chart("published", partial(agreement, own, pens), text)
         for table in published_tables(source, verdicts)[:-1]:
             yield table if len(table.rows) <= _MOST_OPEN_ROWS else Folded(table.title, [table])
     for number, plot in enumerate(plots, 1):
@@ -92,13 +93,13 @@ def _redrawn(evidence: Evidence, plot: Plot, name: str) -> Chart:
         if len(groups) > 1:
             raise InputError("a histogram is of one cell; choose it with `where`")
         samples = [sampled(evidence, view, int(groups[0])) for view in views]
-        return Chart(name, histograms(samples), text + axes_note(evidence, samples))
+        return Chart(name, partial(histograms, samples), text + axes_note(evidence, samples))
     if plot.panels is None:
-        figure = lines.by_measure(estimates, groups, views)
+        draw = partial(lines.by_measure, estimates, groups, views)
     elif len(views) > 1 or len(source.factors[plot.panels]) > _MOST_PANELS:
         raise InputError(f"`panels` needs one measure, and at most {_MOST_PANELS} levels")
     else:
-        figure = lines.within_panels(estimates, groups, views[0], [plot.panels])
+        draw = partial(lines.within_panels, estimates, groups, views[0], [plot.panels])
     at = f" at {cell_name(plot.where)}" * bool(plot.where)
     shown = listed([view.label for view in views])
     text += f"It shows the {shown}{at}{averaged_over(estimates)}. {lines.BANDS}"
@@ -106,7 +107,7 @@ def _redrawn(evidence: Evidence, plot: Plot, name: str) -> Chart:
         text += " Each method is drawn from its own fits, as the study's policy has it."
     if plot.statistic in ("mean", "sd") and any(evidence.is_heavy(x.measure) for x in views):
         text += " A heavy tail makes some of these figures and their bands unreliable."
-    return Chart(name, figure, text)
+    return Chart(name, draw, text)
 
 
 def _views(evidence: Evidence, plot: Plot) -> list[View]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -76,7 +77,9 @@ def best_method(evidence: Evidence) -> Iterator[Block]:
                 text += " A dot marks a tile where such a method is ahead of the leader."
             if best.groups.size < math.prod(len(evidence.source.factors[x]) for x in factors):
                 text += " Excluded cells are blank."
-            yield Chart(f"best-{view.name}", best_map(best, view.measure, evidence.pens), text)
+            yield Chart(
+                f"best-{view.name}", partial(best_map, best, view.measure, evidence.pens), text
+            )
 
 
 def interactions(evidence: Evidence) -> Iterator[Block]:
@@ -85,18 +88,18 @@ def interactions(evidence: Evidence) -> Iterator[Block]:
         return
     if len(evidence.varied) == 1:
         averages = evidence.cells.by(evidence.varied)
-        figure = lines.by_measure(averages, np.arange(averages.groups.size), views)
+        draw = partial(lines.by_measure, averages, np.arange(averages.groups.size), views)
         medians = " A median stands in for a mean that has a heavy tail."
         medians *= any(view.statistic == "median" for view in views)
         text = f"The measures against {spoken(evidence.varied[0])}.{medians} {lines.BANDS}"
         text += _common_note(evidence, views)
-        yield Chart("interaction", figure, text)
+        yield Chart("interaction", draw, text)
         return
     for view in views:
         margins = [evidence.margin([name]) for name in evidence.varied]
         text = caption(view, " against each factor, averaged over the others")
         text += f" {_margin_notes(evidence, margins, view)}"
-        yield Chart(f"interaction-{view.stem}", lines.by_each_factor(margins, view), text)
+        yield Chart(f"interaction-{view.stem}", partial(lines.by_each_factor, margins, view), text)
         if view == (evidence.ranked or views)[0]:
             yield from _joint_interaction(evidence, view)
 
@@ -112,7 +115,9 @@ def _joint_interaction(evidence: Evidence, view: View) -> Iterator[Block]:
         factors = wording.listed([spoken(name) for name in (across, *named)])
         text = caption(view, f" by {factors}{averaged_over(averages)}")
         text += f" {_margin_notes(evidence, [averages], view)}"
-        yield Chart(f"joint-{view.stem}", lines.within_panels(averages, groups, view, named), text)
+        yield Chart(
+            f"joint-{view.stem}", partial(lines.within_panels, averages, groups, view, named), text
+        )
 
 
 def overall(evidence: Evidence) -> Iterator[Block]:
@@ -124,7 +129,9 @@ def overall(evidence: Evidence) -> Iterator[Block]:
         if np.isfinite(evidence.source.truth).any():
             text += " A dashed line marks the true value, or no bias."
         text += _common_note(evidence, evidence.views[:_MOST_VIEWS])
-        yield Chart("overall", lines.by_method(evidence.grand, evidence.views[:_MOST_VIEWS]), text)
+        yield Chart(
+            "overall", partial(lines.by_method, evidence.grand, evidence.views[:_MOST_VIEWS]), text
+        )
     view = (evidence.ranked or evidence.views)[0]
     yield _grand_table(evidence, view)
 
@@ -160,8 +167,8 @@ def differences(evidence: Evidence) -> Iterator[Block]:
             )
             continue
         comparison = evidence.comparison(view, baseline)
-        figure = forest(comparison, 0, pens, evidence.varied)
-        yield Chart(f"difference-{view.name}", figure, _forest_caption(evidence, view, comparison))
+        draw = partial(forest, comparison, 0, pens, evidence.varied)
+        yield Chart(f"difference-{view.name}", draw, _forest_caption(evidence, view, comparison))
         factors = evidence.kept(max(3 * MOST_ROWS // len(comparison.others), 1))
         tables = list(difference_tables(comparison, comparison.by(factors), [0]))
         yield Folded(f"Differences in {spoken(view.name)}, as a table", tables)
@@ -194,7 +201,7 @@ def nested_loops(evidence: Evidence) -> Iterator[Block]:
         text += " The grey steps give each factor's level, in the order listed."
         text += _common_note(evidence, [view])
         text += " A line breaks where it has too few values." * bool(_gaps([averages], view))
-        yield Chart(f"nested-loop-{view.stem}", nested_loop(averages, view), text)
+        yield Chart(f"nested-loop-{view.stem}", partial(nested_loop, averages, view), text)
 
 
 def tables(evidence: Evidence) -> Iterator[Block]:

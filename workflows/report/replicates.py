@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -47,7 +48,7 @@ def distributions(evidence: Evidence) -> Iterator[Block]:
     cells = _typical_cells(evidence, views[0])
     if len(cells) == 1 and len(evidence.pens) <= _MOST_OVERLAID:
         samples = [sampled(evidence, view, cells[0]) for view in views[:9]]
-        figure, text = histograms(samples), "Each measure over the replicates."
+        draw, text = partial(histograms, samples), "Each measure over the replicates."
     else:
         views = [view for view in views if NEUTRAL not in view.pens.values()] or views[:1]
         views = views[: _MOST_VIEWS if len(evidence.pens) <= 6 else _MOST_VIEWS // 2]
@@ -56,12 +57,15 @@ def distributions(evidence: Evidence) -> Iterator[Block]:
             for view in views
             for cell in cells
         ]
-        figure, text = ridges(samples, max(len(cells), 2)), "Each measure over the replicates"
+        draw, text = (
+            partial(ridges, samples, max(len(cells), 2)),
+            "Each measure over the replicates",
+        )
         if len(cells) > 1:
             ranks = "lowest, the middle" if len(cells) > 2 else "lowest"
             text += f" of the cells with the {ranks} and the highest {spoken(views[0].name)}"
         text += ". Each line spans the quartiles, and its dot is the median."
-    yield Chart("distributions", figure, f"{text} {axes_note(evidence, samples)}")
+    yield Chart("distributions", draw, f"{text} {axes_note(evidence, samples)}")
 
 
 def _typical_cells(evidence: Evidence, view: View) -> list[int]:
