@@ -15,7 +15,17 @@ from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import interfaces, methods, scale, studies, thesis_grid, timing, user_code
+from benchmarks import (
+    against_r,
+    interfaces,
+    methods,
+    released,
+    scale,
+    studies,
+    thesis_grid,
+    timing,
+    user_code,
+)
 from benchmarks.options import Options
 from benchmarks.table import Row, header, markdown
 from discrimlab.kernels.engine.cpu import native_width
@@ -35,11 +45,14 @@ SECTIONS = {
     "methods": Section("each method, by shape", methods.methods, table=methods.by_predictors),
     "random": Section("a few methods at shapes drawn at random", methods.random_shapes),
     "usual": Section("methods against statsmodels and scikit-learn", methods.usual_practice),
+    "r": Section("methods against R's compiled solvers", against_r.against_r),
     "measures": Section("each measure", studies.measures),
     "studies": Section("each built-in study", studies.studies),
     "fit": Section("`fit` on one data set", interfaces.one_fit),
     "own-code": Section("a user's rule and function, and two workers", user_code.own_code, False),
-    "start-up": Section("a small run, with and without cached kernels", interfaces.start_up, False),
+    "start-up": Section("a small run", interfaces.start_up, False),
+    "release": Section("first and warm commands, against 0.1.0", released.against_release, False),
+    "grown": Section("reading a run that grew from a pilot", interfaces.grown_run, False),
     "analysis": Section("`discrimlab.run`, `summary` and `report`", interfaces.analysis, False),
     "plan": Section("`plan` against the run that follows", interfaces.planning, False),
     "tenfold": Section("ten times the work, and resuming 10,000 blocks", scale.tenfold, False),

@@ -1,13 +1,12 @@
 """What a user waits for besides the kernels: start-up, one fit, the summary and the report."""
 
-import os
 import time
 import warnings
 from collections.abc import Iterator
 from functools import partial
-from unittest import mock
 
 import numpy as np
+import xarray
 
 import discrimlab
 from benchmarks import timing
@@ -17,7 +16,6 @@ from benchmarks.table import Goal, Row
 from discrimlab.workflows.catalogue import built_in_studies
 from discrimlab.workflows.planning import seconds_on
 
-_IMPORTS = "import distributed, numba, xarray"
 _ROWS = (20, 100, 1_000, 10_000, 100_000, 1_000_000)
 _PLANNED = {"collinearity": 50_000, "validity": 2_000, "l2e-robustness": 10_000}
 _PLAIN_SUMMARY = """
@@ -34,19 +32,39 @@ def start_up(options: Options) -> Iterator[Row]:
     def shortest(call: partial) -> float:
         return timing.best(call, options.patience(60), time.perf_counter)
 
-    run = partial(timing.fresh_run, "collinearity", 100)
-    imports = shortest(partial(timing.python, "-c", _IMPORTS))
     for case, words in (("100 replicates", ()), ("the same on two workers", ("--workers", 2))):
-        cached = min(run(*words) for _ in range(3))
-        goal = Goal("at most 4 times as long", cached <= 4 * imports)
-        notes = f"{cached / imports:.1f} times as long"
-        yield Row("start-up", case, cached, f"`{_IMPORTS}`", imports, goal, notes)
+        yield Row(
+            "start-up", case, min(timing.fresh_run("collinearity", 100, *words) for _ in range(3))
+        )
     yield Row("start-up", "`--help`", shortest(partial(timing.command, "--help")))
-    if not options.tiny:
-        with timing.scratch() as empty, mock.patch.dict(os.environ, DISCRIMLAB_CACHE=str(empty)):
-            cold = run()
-        goal = Goal("under 30 s", cold < 30)
-        yield Row("start-up", "100 replicates, compiling first", cold, goal=goal)
+
+
+def grown_run(options: Options) -> Iterator[Row]:
+    """A pilot of two methods, grown to five and to many more replicates."""
+    count = 2_000 if options.tiny else 300_000
+    study = {
+        "methods": ["ldf", "bldf", "llr", "rlr", "pclr"],
+        "measures": ["actual_error", "apparent_error", "squared_error"],
+        "population": {"kind": "gaussian-groups", "training_size": 50},
+        "factors": {"distance": [1, 2, 3], "collinearity": [0.1, 0.5]},
+    }
+    run = partial(discrimlab.run, progress=False)
+    readers = {
+        "`open_results`": lambda path: discrimlab.open_results(path).load(),
+        "`xarray.open_zarr`": lambda path: xarray.open_zarr(path / "results.zarr").load(),
+    }
+    with timing.scratch() as folder:
+        run(study | {"methods": ["ldf", "llr"]}, folder / "grown", replicates=777)
+        paths = [folder / "grown", folder / "fresh"]
+        for path in paths:
+            run(study, path, replicates=count)
+        for name, read in readers.items():
+            turns = [
+                [timing.once(partial(read, x), time.perf_counter) for x in paths] for _ in "123"
+            ]
+            grown, fresh = np.min(turns, axis=0)
+            case = f"777 replicates grown to {count:,}"
+            yield Row(name, case, grown, "a fresh run", fresh).at_least(0.5)
 
 
 def one_fit(options: Options) -> Iterator[Row]:

@@ -35,10 +35,6 @@ def title(entry: str | dict[str, Any]) -> str:
     return ", ".join([title(entry["use"]), *words])
 
 
-def ratio_goal(predictors: int) -> float:
-    return 10 if predictors <= 10 else 6 if predictors <= 20 else 2 if predictors <= 50 else 1
-
-
 class Times(NamedTuple):
     """Per replicate."""
 

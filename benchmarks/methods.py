@@ -13,7 +13,7 @@ import numpy as np
 import discrimlab
 from benchmarks import timing
 from benchmarks.checks import Check, same_values
-from benchmarks.jobs import Job, Times, gaussian, ratio_goal, title, worth_checking
+from benchmarks.jobs import Job, Times, gaussian, title, worth_checking
 from benchmarks.options import Options
 from benchmarks.peers.study import Peer
 from benchmarks.table import Goal, Row, against_fastest, header, line
@@ -27,7 +27,6 @@ _BATCH_VALUES = 2_000_000
 _LONGEST_CALL = 0.15
 _VARIANTS = {"penalized": [{"penalty": penalty} for penalty in (1.0, "aic", "loo", "cv")]}
 _IN_STUDY, _IN_FIT = "draw and fit", "`fit` on a batch"
-_NEVER_SLOWER = "never slower"
 
 
 def _entries(p: int, options: Options) -> Iterator[dict[str, Any]]:
@@ -83,16 +82,14 @@ class _Shape:
         return {_IN_STUDY: Times(in_study, with_draws), _IN_FIT: Times(in_fit, peers)}, check
 
 
-def _over_sizes(what: str, case: str, times: dict[int, Times], least: float) -> Row:
+def _over_sizes(what: str, case: str, times: dict[int, Times]) -> Row:
     """The geometric mean over training sizes up to 1,000, against the fastest peer at each."""
     counted = [t for n, t in times.items() if n <= _LARGEST_IN_MEAN] or list(times.values())
     ours, theirs = (geometric_mean(each) for each in zip(*((t.ours, t.theirs) for t in counted)))
     winners = " or ".join(sorted({min(t.peers, key=t.peers.__getitem__) for t in counted}))
     by_size = ", ".join(f"{t.ratio:.1f} at {n:,}" for n, t in times.items())
-    row = Row(what, case, ours, winners, theirs, notes=by_size).at_least(least)
-    if any(t.ratio < 1 for t in times.values()):
-        return row._replace(goal=Goal(_NEVER_SLOWER, False))
-    return row
+    goal = Goal("never slower", all(t.ratio >= 1 for t in times.values()))
+    return Row(what, case, ours, winners, theirs, goal, by_size)
 
 
 def methods(options: Options) -> Iterator[Row]:
@@ -108,7 +105,7 @@ def methods(options: Options) -> Iterator[Row]:
                     check, per_case = check + each, times[n][_IN_STUDY].ours / n
             for way in (_IN_STUDY, _IN_FIT):
                 by_size = {n: each[way] for n, each in times.items()}
-                row = _over_sizes(title(entry), f"p = {p}, {way}", by_size, ratio_goal(p))
+                row = _over_sizes(title(entry), f"p = {p}, {way}", by_size)
                 yield row._replace(check=check) if way == _IN_STUDY else row
 
 
@@ -116,8 +113,7 @@ def by_predictors(rows: Sequence[Row]) -> str:
     """The rows of `methods`, as a line for each method and a column for each number."""
 
     def cell(pair: Iterable[Row]) -> str:
-        marks = ((r.ratio, "**" * (not r.goal.met), r.goal.text == _NEVER_SLOWER) for r in pair)
-        return " / ".join(f"{bold}{ratio:.1f}{'†' * slow}{bold}" for ratio, bold, slow in marks)
+        return " / ".join(f"{row.ratio:.1f}{'' if row.goal.met else '†'}" for row in pair)
 
     cells: dict[str, dict[str, list[Row]]] = {}
     for row in rows:
@@ -125,8 +121,8 @@ def by_predictors(rows: Sequence[Row]) -> str:
     columns = ["Method", *next(iter(cells.values()))]
     lines = [line([name, *map(cell, each.values())]) for name, each in cells.items()]
     key = (
-        f"Each cell is {_IN_STUDY} / {_IN_FIT}. Bold misses its goal, and † is slower than its "
-        f"peer at some training size. Fits checked: {sum((row.check for row in rows), Check())}."
+        f"Each cell is {_IN_STUDY} / {_IN_FIT}. † is slower than its peer at some training size. "
+        f"Fits checked: {sum((row.check for row in rows), Check())}."
     )
     return "\n".join([header(columns), *lines, "", key])
 

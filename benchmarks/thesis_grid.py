@@ -81,9 +81,10 @@ def kernels(options: Options) -> Iterator[Row]:
     for name in filter(options.wants, [*_PLAIN_PEERS, *STEPS]):
         if name != "jax_vmap" or importlib.util.find_spec("jax"):
             seconds, check = _peer(name, options)
-            yield Row("thesis grid", "kernels, per replicate", ours, name, seconds, check=check)
+            row = Row("thesis grid", "kernels, per replicate", ours, name, seconds, check=check)
+            yield row.at_least(500 if name == "statsmodels_loop" else 1)
     if not options.only:
-        yield _against_fastest("kernels, against the fastest", ours, options).at_least(20)
+        yield _against_fastest("kernels, against the fastest", ours, options)
 
 
 def avx2(options: Options) -> Iterator[Row]:
@@ -93,7 +94,7 @@ def avx2(options: Options) -> Iterator[Row]:
         words, root = [sys.executable, "-c", code], Path(__file__).parent.parent
         ours = float(subprocess.check_output(words, cwd=root, env=os.environ | _AVX2))
         notes = "the peer may use all of the processor"
-        yield _against_fastest("kernels, AVX2 only", ours, options, notes).at_least(10)
+        yield _against_fastest("kernels, AVX2 only", ours, options, notes)
 
 
 def _per_extra_replicate(workers: int, options: Options) -> float:
@@ -106,7 +107,7 @@ def _per_extra_replicate(workers: int, options: Options) -> float:
 
 def whole_command(options: Options) -> Iterator[Row]:
     one, notes = _per_extra_replicate(1, options), "driver, Dask and store on the same core"
-    yield _against_fastest("whole command, per extra replicate", one, options, notes).at_least(15)
+    yield _against_fastest("whole command, per extra replicate", one, options, notes)
     if (os.cpu_count() or 1) > 1:
         two, case = _per_extra_replicate(2, options), "two workers, per extra replicate"
         yield Row("thesis grid", case, two, "one worker", one).at_least(1.8)

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -98,12 +98,19 @@ def _resident_bytes(pid: int) -> int:
     return 0
 
 
-def python(*arguments: Any, watch_memory: bool = False) -> Cost:
+def python(
+    *arguments: Any, watch_memory: bool = False, environment: Mapping[str, str] | None = None
+) -> Cost:
     """Run Python in a new process. Watching its memory takes a little of a core."""
     with tempfile.TemporaryFile("w+") as errors, ThreadPoolExecutor(1) as waiter:
         began, peak = time.perf_counter(), 0
         words = [sys.executable, *map(str, arguments)]
-        process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=errors)
+        process = subprocess.Popen(
+            words,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+            env={**os.environ, **(environment or {})},
+        )
         ended = waiter.submit(lambda: (process.wait(), time.perf_counter()))
         while watch_memory and not wait([ended], 0.2).done:
             peak = max(peak, _resident_bytes(process.pid))

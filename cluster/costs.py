@@ -34,7 +34,7 @@ class Costs:
         self._rates: dict[_Kind, float] = {}
         self._latest: dict[_Columns, float] = {}
         self._per_fit = _FIRST_GUESS
-        self._to_try: dict[tuple[str, int], Cell] = {}
+        self._to_try: dict[tuple[str, int, int], Cell] = {}
         self._kernels: Kernels | None = None
 
     def _rate(self, kind: _Kind) -> float:

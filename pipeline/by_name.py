@@ -21,9 +21,9 @@ _OWN_OPTIONS = ("tolerance", "drop", "copy", "fill_value")
 
 
 def _names_methods(results: Any, value: Any) -> bool:
-    if value is None or "method" not in results.coords:
-        return False
-    is_fill = isinstance(value, str) and value in _FILL_METHODS
+    is_fill = value is None or (isinstance(value, str) and value in _FILL_METHODS)
+    if "method" not in results.coords:  # if it is ours, xarray is to say that it has no methods
+        return not is_fill and "replicates" in results.coords
     return not is_fill or value in results["method"].values.ravel().tolist()
 
 

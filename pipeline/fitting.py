@@ -33,6 +33,7 @@ More = Callable[[Sample, Method, Fit], dict[str, Array]]
 _VALUES_AT_ONCE = 120_000
 _BYTES_KEPT = 200 << 20
 _PROGRAMS_KEPT = 16
+_ROUNDING_STEPS = 4
 _STATUS_NAMES = np.array(statuses.NAMES)
 _recent = threading.local()
 
@@ -108,6 +109,17 @@ def _numbers(name: str, values: ArrayLike) -> Floats:
         raise InputError(f"{name} must be a rectangular array of real numbers") from None
 
 
+def _without_float32_rounding(given: Any, cases: Floats) -> Floats:
+    """Make constant each float32 column that varies only by its own rounding."""
+    kinds = getattr(given, "dtypes", [getattr(given, "dtype", None)])
+    steps = np.array([np.finfo(x).eps if x == np.float32 else 0 for x in kinds])
+    if not steps.any():
+        return cases
+    low, high = cases.min(axis=-2, keepdims=True), cases.max(axis=-2, keepdims=True)
+    with np.errstate(invalid="ignore"):
+        return np.where(high - low < _ROUNDING_STEPS * steps * np.abs(low), low, cases)
+
+
 def _in_order_of(X: Any, y: Any) -> Any:
     """Match a pandas Series of labels to a DataFrame's rows by their index, as pandas would."""
     if not (hasattr(X, "iloc") and hasattr(y, "iloc") and y.ndim == 1) or X.index.equals(y.index):
@@ -124,7 +136,7 @@ def _check_data(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, bool]:
     cases, labels = _numbers("X", X), _numbers("y", y)
     if cases.ndim not in (2, 3) or 0 in cases.shape:
         raise InputError(f"X has shape {cases.shape}; give (n, p) or (replicates, n, p)")
-    n, p = cases.shape[-2:]
+    cases, (n, p) = _without_float32_rounding(X, cases), cases.shape[-2:]
     replicates = cases.shape[:-2] or labels.shape[:1]
     if labels.shape not in ((n,), (*replicates, n)) or not labels.size:
         raise InputError(f"y has shape {labels.shape}, but X has {cases.shape}; give a label a row")

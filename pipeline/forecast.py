@@ -137,7 +137,7 @@ def _run_pilots(study: Study, largest: list[Cell], tier: Tier) -> dict[Cell, Pil
 
 def _stand_ins(cells: list[Cell], tried: list[Cell]) -> list[Cell]:
     """Each cell itself if it was tried. If not, those nearest to it in size take turns."""
-    nearest: dict[tuple[tuple[str, int], float], list[Cell]] = {}
+    nearest: dict[tuple[tuple[str, int, int], float], list[Cell]] = {}
     found, known = [], set(tried)
     for turn, cell in enumerate(cells):
         kind, size = key = kernel_kind(cell), size_of(cell)

@@ -34,9 +34,9 @@ def size_of(cell: Cell) -> float:
     return (cell.training_size + 5.0 * q) * q * (1 + q / 16)
 
 
-def kernel_kind(cell: Cell) -> tuple[str, int]:
-    """Cells of one kind share their compiled kernels."""
-    return cell.population.use, cell.population.predictor_count
+def kernel_kind(cell: Cell) -> tuple[str, int, int]:
+    """Cells of one kind share their compiled kernels, also when those are specialised."""
+    return cell.population.use, cell.population.predictor_count, cell.training_size % 2
 
 
 class Kernels:

@@ -28,6 +28,7 @@ from discrimlab.pipeline.sample import Sample
 from discrimlab.pipeline.simulation import Results, Simulation
 from discrimlab.pipeline.store import parts
 from discrimlab.pipeline.store.growth import difference, given_parameters, stored_cell
+from discrimlab.pipeline.store.guards import marks_of_content
 from discrimlab.pipeline.store.layout import Column, dtype_of, fill_of
 from discrimlab.pipeline.store.manifest import CellIndex
 from discrimlab.pipeline.store.provenance import is_all_from_this_machine
@@ -37,12 +38,23 @@ from discrimlab.pipeline.store.writer import RunWriter, open_writer
 from discrimlab.pipeline.study import Study
 from discrimlab.pipeline.trial import spread, try_user_code
 from discrimlab.pipeline.user.base import UserComponent
+from discrimlab.pipeline.user.child import files_read
 from discrimlab.pipeline.user.methods import PythonMethod
+from discrimlab.pipeline.user.process import ask
 
-_BLOCKS = 16
-_FITS_OF_OWN_METHOD, _FITS_OF_BUILT_IN = 64, 16
-# Slow code is let off after this many fits, once they have taken this many seconds.
-_ENOUGH = ((8, 1.0), (3, 30.0))
+
+class _Effort(NamedTuple):
+    """How many stored fits of a method are computed again."""
+
+    blocks: int
+    fits: int
+    enough: tuple[tuple[int, float], ...]
+    """Slow code is let off after this many fits, once they have taken this many seconds."""
+
+
+_USUAL = _Effort(32, 64, ((8, 1.0), (3, 30.0)))
+# An edit may touch only one cell, or one replicate in a hundred.
+_AFTER_AN_EDIT = _Effort(1000, 2000, ((64, 15.0), (3, 60.0)))
 # A rarer way to fail may have been an accident, such as a process that was killed.
 _USUAL_SHARE = 0.01
 
@@ -122,6 +134,7 @@ class _Nudged(PythonMethod):
 class _Recheck:
     def __init__(self, run: RunWriter) -> None:
         self._run, self._study = run, run.study
+        self._known_content = set(run.manifest.content_read)
         self._cells: dict[CellIndex, Cell | None] = dict(run.cells)
         self._methods: dict[str, Method] = dict(run.study.methods)
         self._measures: dict[str, Measure] = dict(run.study.measures)
@@ -130,10 +143,17 @@ class _Recheck:
         if not self._run.has_users_code:
             return []
         self._add_hidden_built_ins()
+        found = self._changed(_USUAL)
+        # Only now has the code run, and so shown which files it reads.
+        if found or set(marks_of_content(ask("your code", files_read))) <= self._known_content:
+            return found
+        return self._changed(_AFTER_AN_EDIT)
+
+    def _changed(self, effort: _Effort) -> list[Suspect]:
         differing, agreeing = list[set[Suspect]](), list[set[Suspect]]()
         for name, keys in self._blocks_by_method().items():
-            fits = self._stored_fits(name, keys)
-            for variable, (suspects, differs) in self._verdicts(name, fits).items():
+            fits = self._stored_fits(name, keys, effort)
+            for variable, (suspects, differs) in self._verdicts(name, fits, effort).items():
                 if differs:
                     differing.append(suspects)
                 elif variable != "status":  # most changes leave that alone
@@ -192,7 +212,7 @@ class _Recheck:
         }
         return {suspect for suspect, x in components.items() if isinstance(x, UserComponent)}
 
-    def _stored_fits(self, name: str, keys: list[BlockKey]) -> list[_StoredFit]:
+    def _stored_fits(self, name: str, keys: list[BlockKey], effort: _Effort) -> list[_StoredFit]:
         """A few from each of several blocks, taking turns."""
         asked = [key for key in keys if key[0] in self._run.cells]
         by_code = {
@@ -200,9 +220,7 @@ class _Recheck:
             for key in asked
             if isinstance(population := self._run.cells[key[0]].population, UserComponent)
         }
-        is_own = isinstance(self._methods[name], UserComponent)
-        count = _FITS_OF_OWN_METHOD if is_own else _FITS_OF_BUILT_IN
-        blocks = spread(asked or keys, min(_BLOCKS, count // 4))
+        count, blocks = effort.fits, spread(asked or keys, effort.blocks)
         blocks = list(dict.fromkeys([blocks[-1], *blocks, *by_code.values()]))
         by_block = [self._fits_of_block(name, key, max(count // len(blocks), 2)) for key in blocks]
         return [fit for fits in itertools.zip_longest(*by_block) for fit in fits if fit]
@@ -240,7 +258,9 @@ class _Recheck:
             else:
                 yield {variable: values[0] for (variable, _), values in results.items()}
 
-    def _verdicts(self, name: str, fits: list[_StoredFit]) -> dict[str, tuple[set[Suspect], bool]]:
+    def _verdicts(
+        self, name: str, fits: list[_StoredFit], effort: _Effort
+    ) -> dict[str, tuple[set[Suspect], bool]]:
         """For each variable, the code that it depends on, and whether its results have changed."""
         method, began, now = self._methods[name], time.monotonic(), list[_StoredFit]()
         gaps, suspects = defaultdict[str, list[float]](list), defaultdict[str, set[Suspect]](set)
@@ -251,7 +271,7 @@ class _Recheck:
                     gaps[variable].append(gap)
                     suspects[variable] |= self._suspects(fit.cell, (variable, name))
             seconds = time.monotonic() - began
-            if any(count >= fewest and seconds > most for fewest, most in _ENOUGH):
+            if any(count >= fewest and seconds > most for fewest, most in effort.enough):
                 break
         # One replicate may lie on an edge, where a last bit decides a status or a class.
         wide = {variable: [gap for gap in each if gap > 1] for variable, each in gaps.items()}

@@ -221,9 +221,9 @@ def _try_population(study: Study, cell: Cell, population: UserPopulation) -> Non
     place += f" in cell {cell}" if cell.labels else ""
     p = population.predictor_count
 
-    def draw(n: int, replicate: int) -> _Attempt:
+    def draw(n: int, replicate: int, stream: int = 0) -> _Attempt:
         notices = Notices()
-        values, status = population.draw_outside_a_run(n, replicate, notices.add)
+        values, status = population.draw_outside_a_run(n, replicate, notices.add, stream)
         failure = next((x for x in notices.by_key.values() if x.replicate is not None), None)
         results = {("status", ""): status, ("cases", ""): values}
         return _Attempt(results, failure, False, partial(draw, n, replicate))
@@ -247,7 +247,14 @@ def _try_population(study: Study, cell: Cell, population: UserPopulation) -> Non
     if test_size is None:
         return
     _until_it_works(place, draws(test_size, _FITS), what=f"draws of {test_size:,} test cases")
-    if "shared_rng" not in population.bound.profile.named:
+    if "shared_rng" in population.bound.profile.named:
+        twins = (draw(n, 0, stream) for stream in range(_GOOD_FITS))
+        if slips.are_all_the_same(cases(each, n) for each in twins if not each.failure):
+            raise InputError(
+                f"{place} draws from `shared_rng` alone, so nothing was run: its test sample would "
+                "repeat the training cases. Give it a parameter `rng`, and draw the cases from that"
+            )
+    else:
         n = _CASES_TO_SHOW_A_RELATION
         large = itertools.takewhile(lambda each: not each.failure, draws(n, _GOOD_FITS))
         if slips.relation_varies([cases(each, n) for each in large]):

@@ -116,6 +116,20 @@ def test_every_headline_is_on_common_replicates(cli, tmp_path):
     assert table["mean"]["ldf"] == pytest.approx(common[0].mean())
 
 
+def test_a_method_that_often_fails_does_not_reverse_two_that_never_do(tmp_path):
+    study = small_study(methods=["ldf", "llr", "firth"], measures=["calibration_slope"])
+    study |= {"population": {"kind": "gaussian-groups", "distance": 3}, "replicates": 2000}
+    results = discrimlab.run(study | {"factors": {"training_size": [30, 50]}}, tmp_path).load()
+    squares = np.log(results["calibration_slope"].clip(0.01)) ** 2
+    narrowed = squares.where(results["status"].sel(method="llr") == "ok")
+    whole, narrowed = (np.sqrt(x.mean("replicate")).mean(axis=1) for x in (squares, narrowed))
+    assert whole[2] < whole[0]
+    assert narrowed[0] < narrowed[2]
+    found = findings(Evidence(Source(results)))
+    assert f"firth has the lowest RMSD of calibration slope, {whole[2].item():.3f}" in found[0]
+    assert not any("firth breaks down" in finding for finding in found)
+
+
 def test_values_that_are_undefined_narrow_the_common_replicates_too():
     values = np.random.default_rng(5).normal(size=200) + np.array([[0], [0.1]])
     values[1, values[0] > 0] = np.nan

@@ -95,6 +95,7 @@ class Stored:
         values = self.own(measure, policy)
         count = np.isfinite(values).sum(axis=-1, keepdims=True)
         compared = (count >= 30) | (2 * count >= count.max(axis=0))
+        compared &= (0.9 * count[:, None] > count).sum(axis=0) < 2
         return np.where(compared & ~(np.isnan(values) & compared).any(axis=0), values, np.nan)
 
     def alternative(self, measure):

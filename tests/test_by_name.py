@@ -40,6 +40,9 @@ def test_the_keyword_method_selects(results, derive):
     )
     with pytest.raises(KeyError):
         derived.sel(method="nonsense")
+    for drop in (False, True):
+        with pytest.raises((KeyError, ValueError), match="method"):
+            derived.sel(method="llr", drop=drop).sel(method="ldf")
 
 
 def test_it_selects_in_a_replay_and_in_opened_results(results):

@@ -55,6 +55,12 @@ def slow_at_times(X, y):
     time.sleep(60 * (setting("method") == 2 and X[0, 0] > 1))
     return nearest_mean(X, y)
 
+def rarely(X, y):
+    return nearest_mean(X, y) * (2 - setting("method") if 1 < X[0, 0] < 1.05 else 1)
+
+def by_site(n, rng, site):
+    return population(n, rng, 1 / setting("population") if site != 1 else 1)
+
 def chaotic(X, y):
     x = abs(X[0, 0] * setting("blas")) % 1
     for _ in range(200):
@@ -80,6 +86,20 @@ def change(tmp_path, monkeypatch):
 def with_method(function, **keys):
     method = {"name": "mine", "use": f"mine.py:{function}", **keys}
     return FIRST | {"replicates": 32, "methods": ["ldf", method]}
+
+
+def test_a_change_that_touches_few_replicates_or_one_cell_is_noticed(change):
+    seldom = with_method("rarely") | {"replicates": 500}
+    run(seldom, "seldom")
+    sites = {"population": {"kind": "mine.py:by_site", "training_size": 30, "test_size": 50}}
+    sites = FIRST | sites | {"replicates": 8, "methods": ["ldf"], "factors": {"site": [*range(40)]}}
+    run(sites, "sites")
+    change("method")
+    change("population", 2)
+    with pytest.raises(InputError, match="method mine has changed"):
+        run(seldom, "seldom", replicates=600)
+    with pytest.raises(InputError, match="population has changed"):
+        run(sites, "sites", replicates=16)
 
 
 EVERYTHING = {

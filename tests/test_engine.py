@@ -105,6 +105,21 @@ def test_loops_may_be_nested_and_may_call_python(with_python):
     assert batch.read(total, 9).tolist() == [[12, 12, 2, 0]] * 9
 
 
+def test_a_loop_runs_wherever_it_is_needed():
+    tape = Tape()
+    needed, total = tape.empty(), tape.constant(0).copy()
+    with tape.repeat(3, needed):
+        tape.assign(total, total + 1)
+    wanted = np.zeros(40)
+    wanted[[0, 15, 39]] = 1
+    batch = cpu_device().load(tape, [needed, total], 40)
+    batch.write(needed, wanted)
+    batch.run(40)
+    rounds = batch.read(total, 40)[:, 0]
+    assert (rounds[wanted == 1] == 3).all()
+    assert not rounds[16:32].any()  # whole groups of lanes that do not need it
+
+
 # It announces the slow replicate just before it starts, so that the signal comes during it.
 _ANNOUNCING = """
 import sys

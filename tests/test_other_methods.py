@@ -9,6 +9,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
 from discrimlab import InputError, fit
+from discrimlab.pipeline.fitting import Fitter
+from discrimlab.pipeline.methods import penalized
 from discrimlab.pipeline.methods.penalized import Penalized
 from tests.reference import collinearity, modern, validity
 from tests.samples import assert_close, groups
@@ -121,6 +123,28 @@ def test_the_penalty_is_chosen_as_a_plain_search_chooses_it(parameters, loss):
         best = min(grid[::-1], key=lambda penalty: loss(*data, penalty))
         assert (fits["tuning"][i], fits["at_grid_end"][i]) == (best, best in (grid[0], grid[-1]))
         assert_close(fits["coefficients"][i], modern.penalized(*data, best))
+
+
+@pytest.mark.parametrize("criterion", ["deviance", "brier"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"n": 101, "p": 10},
+        {"n": 40, "p": 20, "correlation": 0.999},
+        {"n": 23, "p": 3, "distance": 6},
+        {"n": 200, "p": 5, "share": 0.02, "distance": 0},
+    ],
+)
+def test_screening_chooses_the_penalty_that_exact_fits_do(monkeypatch, shape, criterion):
+    X, y = groups(8, replicates=150, **shape)
+    X[::3] = np.exp(X[::3] / 2)
+    method = Penalized(criterion=criterion)
+    screened = Fitter(method, X.shape)(X, y)
+    monkeypatch.setattr(penalized, "_MOST_TO_SCREEN", 0)
+    exact = Fitter(method, X.shape)(X, y)
+    np.testing.assert_array_equal(screened["tuning"], exact["tuning"])
+    np.testing.assert_allclose(screened["coefficients"], exact["coefficients"], 1e-6, 1e-8)
+    assert len(set(exact["tuning"])) > 3
 
 
 @pytest.mark.parametrize(("n", "p"), [(60, 5), (20, 40), (30, 1), (500, 3)])

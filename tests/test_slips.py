@@ -52,6 +52,10 @@ def study(tmp_path):
         (MODEL, "return lambda Z: expit(-score(X, y)(Z))", "gives probabilities"),
         (MODEL, "return lambda Z: np.full(len(Z), y.mean())", "gives probabilities"),
         (MODEL | {"log_odds": False}, "return lambda Z: expit(Z[:, 0])", "gives probabilities"),
+        (MODEL, "return lambda Z: 100 * expit(score(X, y)(Z))", "scores of one sign"),
+        (MODEL, "return lambda Z: np.exp(score(X, y)(Z))", "scores of one sign"),
+        (MODEL, "return lambda Z: np.log(expit(score(X, y)(Z)))", "scores of one sign"),
+        (MODEL, "return lambda Z: y.mean() + (Z - X.mean(axis=0))[:, 0]", "gives probabilities"),
         ("mine.py:Regression", "pass", "Regression.predict gives probabilities"),
         ("mine.py:f", "return OWN.normal(size=6)", "method f .* generator of its own"),
         ("mine.py:f", "return np.random.default_rng().normal(size=6)", "generator of its own"),
@@ -92,6 +96,7 @@ def test_a_slip_in_a_measure(study, body, message):
         ("def f(n, rng): return cases(n, np.random.default_rng(1))", "seed of its own"),
         ("def f(n): np.random.seed(1); return cases(n, np.random)", "seed of its own"),
         ("def f(n, rng): return cases(n, rng, rng.normal(size=5))", "`shared_rng`"),
+        ("def f(n, shared_rng): return cases(n, shared_rng)", "`shared_rng` alone"),
         ("def f(n, rng): return cases(min(n, 100), rng)", "all 48 draws of 2,000 test cases"),
         ("def f(n, rng): return cases(100, rng)", "all 48 draws of 50 cases"),
     ],
@@ -106,6 +111,7 @@ def test_a_slip_in_a_population(study, source, message):
     [
         ("mine.py:f", "return [0, *X[0]] if X[0, 0] > 2.9 else None"),
         ("mine.py:f", "return 'separated'"),
+        (MODEL, "return lambda Z: Z[:, 0] / 2 - 3"),  # corrected to a rare class
         ("mine.py:f", "return np.random.normal(size=6) + random.random()"),
         ("mine.py:f", "return np.random.default_rng(0).normal(size=6)"),
         (MODEL, "return score(X, y)"),

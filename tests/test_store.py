@@ -13,6 +13,7 @@ from zarr.core.buffer.cpu import Buffer
 
 import discrimlab
 from discrimlab import InputError
+from discrimlab.pipeline.measures import MEASURES
 from discrimlab.pipeline.methods import METHODS
 from discrimlab.pipeline.store import space
 from discrimlab.pipeline.store.growth import manifest_for
@@ -232,6 +233,16 @@ def test_a_new_version_of_a_method_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(METHODS["llr"], "version", 1000)
     with pytest.raises(InputError, match=r"llr has changed: version was \d+ and is now 1000"):
         run(FIRST, tmp_path)
+
+
+def test_resampled_errors_of_the_first_release_are_said_to_flatter(tmp_path, monkeypatch, cli):
+    study = FIRST | {"measures": ["cross_validated_error"], "replicates": 8}
+    with monkeypatch.context() as patch:
+        patch.setattr(MEASURES["cross_validated_error"], "version", 1)
+        run(study, "run")
+    assert "flatters" in cli("summary", "run").out
+    run(study, "run", recompute="cross_validated_error")
+    assert "flatters" not in cli("summary", "run").out
 
 
 def test_recompute_replaces_one_method_and_resumes(tmp_path, monkeypatch):

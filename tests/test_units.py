@@ -51,6 +51,16 @@ def test_a_predictor_that_is_constant_but_for_rounding_is_constant(use, paramete
     np.testing.assert_allclose(found["coefficients"], exact["coefficients"], atol=1e-9)
 
 
+def test_a_float32_column_is_constant_within_its_own_rounding():
+    X, y = groups(2)
+    X = X.astype(np.float32)
+    X[:, 2] = X[:, 0] + (1 - X[:, 0])
+    assert len(set(X[:, 2])) > 1
+    for given in (X, pd.DataFrame(X).astype({0: float})):
+        assert fit("llr", given, y)["status"] == "singular"
+        assert fit("penalized", given, y, penalty=1)["coefficients"][3] == 0
+
+
 def test_pc_has_no_fit_without_a_component():
     X, y = groups(3, p=1)
     assert fit("pc", X, y)["status"] == "failed"

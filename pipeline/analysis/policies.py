@@ -10,19 +10,27 @@ from discrimlab.pipeline.analysis.options import DROP_FIT, DROP_REPLICATE
 from discrimlab.pipeline.analysis.source import Array, Source
 
 Estimator = Callable[[Source], Estimates]
+MOST_LACKING = 0.1
+"""The share of two other methods' values that a method may lack and still stand beside them."""
 
 
-def has_too_few(used: Array, few: int = FEW) -> Array:
-    """(cell, measure, method): whether it has under `few` values, and under half of another's."""
-    return (used < few) & (2 * used < used.max(axis=2, keepdims=True))
+def has_too_few(used: Array) -> Array:
+    """(cell, measure, method): whether it has under FEW values, and under half of another's."""
+    return (used < FEW) & (2 * used < used.max(axis=2, keepdims=True))
 
 
-def on_common_replicates(own: Estimates, estimate: Estimator, few: int = FEW) -> Estimates:
+def _would_distort_the_others(used: Array) -> Array:
+    """The samples that a method can fit are not typical, and may reverse two other methods."""
+    second_most = np.sort(used, axis=2)[..., -2:-1]
+    return used < (1 - MOST_LACKING) * second_most
+
+
+def on_common_replicates(own: Estimates, estimate: Estimator, of_all: bool = False) -> Estimates:
     """The cells' figures on the same replicates for every method, so that they can be compared.
 
-    A method with too few values in a cell would leave the others none, so there it has no figure
-    and is marked `too_few`. The result is `own` itself where the samples are the same already.
-    `estimate` is the function that made `own`.
+    A method that would cost the others too many of a cell's replicates has no figure there, and is
+    marked `too_few`. With `of_all`, only one that has no value is left out. The result is `own`
+    itself where the samples are the same already. `estimate` is the function that made `own`.
     """
     used, source = own["used"], own.source
     is_complete = used == source.asked[:, None, None]
@@ -30,7 +38,7 @@ def on_common_replicates(own: Estimates, estimate: Estimator, few: int = FEW) ->
         is_complete |= own["undefined"] == 0
     if len(source.methods) == 1 or (is_complete | (used == 0)).all():
         return own
-    left_out = has_too_few(used, few)
+    left_out = used == 0 if of_all else has_too_few(used) | _would_distort_the_others(used)
     common = estimate(source.in_common(~left_out))
     if (common["used"] == used).all():
         return own

@@ -121,7 +121,7 @@ def analyse(source: Source, options: AnovaOptions, known: Estimates | None = Non
         estimate = describe
     j = [measure.name for measure in source.measures].index(name)
     own = estimate(source.only(name)) if known is None else known.only(j)
-    cells = on_common_replicates(own, estimate, few=1)
+    cells = on_common_replicates(own, estimate, of_all=True)
     factors = {x: levels for x, levels in source.factors.items() if len(levels) > 1}
     figures, what = cells[options.statistic][:, 0], f"{options.statistic} of {name}"
     _check_balance(source, factors, own[options.statistic][:, 0], what)

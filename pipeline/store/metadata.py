@@ -5,6 +5,7 @@ They are written here and not by zarr, as importing it would take a sixth of a s
 
 import json
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from discrimlab.pipeline.store.shards import with_checksum
 
 # The same for every length, so that the old metadata can still read a coordinate that has grown.
 _LABELS_PER_CHUNK = 256
+_DROPPED_CASES_AT_FIRST = ("leave_one_out_error", "cross_validated_error", "bootstrap_error")
 
 STATUS_ATTRIBUTES: dict[str, Any] = {
     "flag_values": list(range(len(NAMES))),
@@ -33,6 +35,16 @@ def label_array(labels: list[Any]) -> NDArray[Any]:
     return np.array(labels, dtype=object if isinstance(labels[0], str) else None)
 
 
+def _outdated(manifest: Manifest) -> Iterator[str]:
+    for name in manifest.asked.measures:
+        definition = manifest.measures[name].definition
+        if definition["use"] in _DROPPED_CASES_AT_FIRST and definition.get("version") == 1:
+            yield (
+                f"Version 0.1.0 computed {name} without the cases whose refit failed, which "
+                f"flatters a method that fails. Repeat `run` with `--recompute {name}`."
+            )
+
+
 def run_attributes(manifest: Manifest) -> dict[str, Any]:
     asked = manifest.asked
     return {
@@ -41,7 +53,7 @@ def run_attributes(manifest: Manifest) -> dict[str, Any]:
         "seed": manifest.seed,
         "failures": asked.file["failures"],
         "study": json.dumps(asked.file),
-        "remarks": "\n".join(asked.remarks),
+        "remarks": "\n".join([*asked.remarks, *_outdated(manifest)]),
     }
 
 

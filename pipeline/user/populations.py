@@ -71,10 +71,15 @@ class UserPopulation(UserComponent, Population):
         draw.memo[TEST_SIZE] = count
         return Cases(*self._record(draw.sample.random, "test", count, draw.memo[_STATUS]))
 
-    def draw_outside_a_run(self, n: int, number: int, report: Reporter) -> tuple[Floats, Any]:
-        """One row that holds X and then y, and one with the status of the call."""
+    def draw_outside_a_run(
+        self, n: int, number: int, report: Reporter, stream: int = 0
+    ) -> tuple[Floats, Any]:
+        """One row that holds X and then y, and one with the status of the call.
+
+        Another `stream` gives another `rng`, and the same `shared_rng`.
+        """
         bound, width = self.bound, n * (self.predictor_count + 1)
-        job = Drawing(bound.code, bound.pickled, (0,), self.timeout, width, n)
+        job = Drawing(bound.code, bound.pickled, (stream,), self.timeout, width, n)
         return run_job(job, np.array([float(number)]), [], np.array([OK]), report)
 
     def _record(

@@ -23,6 +23,21 @@ def refuse_probabilities(place: str, fits: Sequence[Floats]) -> None:
             "predicts y = 1, so every case would be put in that class. Return the log odds, "
             "np.log(p / (1 - p)), or the fitted classifier itself"
         )
+    if _end_at_zero(fits):
+        raise InputError(
+            f"{place} gives scores of one sign, as percentages, odds or log probabilities are, so "
+            "nothing was run. A positive score predicts y = 1, so every case would be put in one "
+            "class. Return the log odds, np.log(p / (1 - p)), or the fitted classifier itself"
+        )
+
+
+def _end_at_zero(fits: Sequence[Floats]) -> bool:
+    """Log odds can all have one sign too, where one class is rare, but do not crowd against 0."""
+    scores = np.hstack(fits)[0] if fits else np.zeros(1)
+    if (scores.min() < 0 < scores.max()) or np.mean(scores == 0) > 0.05:
+        return False
+    nearest, lower, upper = np.quantile(np.abs(scores), [0.05, 0.25, 0.75])
+    return bool(nearest < 0.3 * (upper - lower))
 
 
 def are_probabilities(fits: Sequence[Floats]) -> bool:
@@ -33,6 +48,9 @@ def are_probabilities(fits: Sequence[Floats]) -> bool:
     """
     if not fits or are_classes(fits):
         return False
+    # A least-squares fit of the labels strays beyond 0 and 1, but has exactly their mean.
+    if all(abs(scores.mean() - y.mean()) < 1e-6 for scores, y in fits):
+        return True
     scores, y = np.hstack(fits)
     if scores.min() < 0 or scores.max() > 1:
         return False
@@ -43,7 +61,7 @@ def are_probabilities(fits: Sequence[Floats]) -> bool:
 
 def are_all_the_same(samples: Iterator[tuple[Floats, Floats]]) -> bool:
     """Whether there are several samples (X, y), and all are equal. It stops at one that is not."""
-    first, count = next(samples), 1
+    first, count = next(samples, ()), 1
     for other in samples:
         if not all(map(np.array_equal, first, other)):
             return False

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from discrimlab.workflows.commands import _analysis
-from discrimlab.workflows.tables import DATA_FORMATS, render, render_tables
+from discrimlab.workflows.tables import DATA_FORMATS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,9 +51,10 @@ def main(arguments: Namespace) -> None:
         analyses = [options.model_copy(update={"test": arguments.test}) for options in analyses]
     results = [analyse(source, options) for options in analyses]
     if arguments.format in DATA_FORMATS:
-        print(render(pd.concat(map(_tidy, results)), arguments.format))
+        _analysis.print_frame(pd.concat(map(_tidy, results)), source, arguments.format)
     else:
-        print(render_tables([x for y in results for x in anova_tables(y)], arguments.format))
+        tables = [table for result in results for table in anova_tables(result)]
+        _analysis.print_tables(tables, source, arguments.format)
     if arguments.plots:
         from discrimlab.workflows.figures.checks import save_anova_checks
 

@@ -13,6 +13,7 @@ from discrimlab.pipeline.analysis.estimates import (
     tail_name,
 )
 from discrimlab.pipeline.analysis.options import DROP_FIT, DROP_REPLICATE, REPLACE
+from discrimlab.pipeline.analysis.policies import MOST_LACKING
 from discrimlab.pipeline.analysis.selection import Measure
 from discrimlab.pipeline.analysis.source import Array, Source
 from discrimlab.workflows.tables import Entry, estimate
@@ -171,7 +172,10 @@ def gap_notes(estimates: Estimates, measures: Sequence[int], statistic: str = "m
         )
     if (missing & too_few(estimates)[:, measures]).any():
         missing &= ~too_few(estimates)[:, measures]
-        notes.append(f"few: under {FEW} values{in_a_cell}, too few to compare with other methods.")
+        notes.append(
+            f"few: it has under {FEW} values{in_a_cell}, or lacks over {MOST_LACKING:.0%} of those "
+            "of two other methods. They are compared without it; `compare` pairs it with one."
+        )
     if any(not _is_awaited(estimates, (g, measures[j], k)) for g, j, k in np.argwhere(missing)):
         notes.append(f"none: no fit is left{in_a_cell}, or the figure is not defined.")
     if (np.isfinite(values) & np.isnan(errors)).any():
