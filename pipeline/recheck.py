@@ -28,7 +28,6 @@ from discrimlab.pipeline.sample import Sample
 from discrimlab.pipeline.simulation import Results, Simulation
 from discrimlab.pipeline.store import parts
 from discrimlab.pipeline.store.growth import difference, given_parameters, stored_cell
-from discrimlab.pipeline.store.guards import marks_of_content
 from discrimlab.pipeline.store.layout import Column, dtype_of, fill_of
 from discrimlab.pipeline.store.manifest import CellIndex
 from discrimlab.pipeline.store.provenance import is_all_from_this_machine
@@ -38,9 +37,7 @@ from discrimlab.pipeline.store.writer import RunWriter, open_writer
 from discrimlab.pipeline.study import Study
 from discrimlab.pipeline.trial import spread, try_user_code
 from discrimlab.pipeline.user.base import UserComponent
-from discrimlab.pipeline.user.child import files_read
 from discrimlab.pipeline.user.methods import PythonMethod
-from discrimlab.pipeline.user.process import ask
 
 
 class _Effort(NamedTuple):
@@ -48,13 +45,15 @@ class _Effort(NamedTuple):
 
     blocks: int
     fits: int
-    enough: tuple[tuple[int, float], ...]
-    """Slow code is let off after this many fits, once they have taken this many seconds."""
+    seconds: float
+    """For all methods together. Slow code is let off once it has had its share of them."""
 
 
-_USUAL = _Effort(32, 64, ((8, 1.0), (3, 30.0)))
-# An edit may touch only one cell, or one replicate in a hundred.
-_AFTER_AN_EDIT = _Effort(1000, 2000, ((64, 15.0), (3, 60.0)))
+_BRIEF = _Effort(16, 64, 2.0)
+# A change may touch only one cell, or one replicate in a hundred.
+_BEFORE_ADDING = _Effort(1000, 2000, 10.0)
+# However slow the code, it gets the first number of fits, or the second if they take this long.
+_FEWEST_FITS, _FEWEST_SLOW_FITS, _SLOW_SECONDS = 8, 3, 30.0
 # A rarer way to fail may have been an accident, such as a process that was killed.
 _USUAL_SHARE = 0.01
 
@@ -134,7 +133,6 @@ class _Nudged(PythonMethod):
 class _Recheck:
     def __init__(self, run: RunWriter) -> None:
         self._run, self._study = run, run.study
-        self._known_content = set(run.manifest.content_read)
         self._cells: dict[CellIndex, Cell | None] = dict(run.cells)
         self._methods: dict[str, Method] = dict(run.study.methods)
         self._measures: dict[str, Measure] = dict(run.study.measures)
@@ -143,13 +141,7 @@ class _Recheck:
         if not self._run.has_users_code:
             return []
         self._add_hidden_built_ins()
-        found = self._changed(_USUAL)
-        # Only now has the code run, and so shown which files it reads.
-        if found or set(marks_of_content(ask("your code", files_read))) <= self._known_content:
-            return found
-        return self._changed(_AFTER_AN_EDIT)
-
-    def _changed(self, effort: _Effort) -> list[Suspect]:
+        effort = _BRIEF if self._run.progress().complete else _BEFORE_ADDING
         differing, agreeing = list[set[Suspect]](), list[set[Suspect]]()
         for name, keys in self._blocks_by_method().items():
             fits = self._stored_fits(name, keys, effort)
@@ -271,7 +263,9 @@ class _Recheck:
                     gaps[variable].append(gap)
                     suspects[variable] |= self._suspects(fit.cell, (variable, name))
             seconds = time.monotonic() - began
-            if any(count >= fewest and seconds > most for fewest, most in effort.enough):
+            if (count >= _FEWEST_FITS and seconds > effort.seconds / len(self._methods)) or (
+                count >= _FEWEST_SLOW_FITS and seconds > _SLOW_SECONDS
+            ):
                 break
         # One replicate may lie on an edge, where a last bit decides a status or a class.
         wide = {variable: [gap for gap in each if gap > 1] for variable, each in gaps.items()}

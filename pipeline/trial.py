@@ -63,8 +63,18 @@ class _ScoresAndLabels(Measure):
     per_term = True
 
     def score(self, draw: Draw, method: Method, fit: Fit) -> Array:
-        assert fit.scores is not None
-        return draw.sample.tape.array([fit.scores(draw.sample.X), draw.sample.y]).flat()
+        X, y, tape = draw.sample.X, draw.sample.y, draw.sample.tape
+        if fit.scores is not None:
+            return tape.array([fit.scores(X), y]).flat()
+        assert fit.rule is not None
+        scores = tape.empty(len(y))
+        tape.call(_linear_scores, [X, fit.rule], [scores])
+        return tape.array([scores, y]).flat()
+
+
+def _linear_scores(X: Floats, rules: Floats) -> list[Floats]:
+    with np.errstate(all="ignore"):
+        return [rules[:, :1] + np.einsum("rnp,rp->rn", X, rules[:, 1:])]
 
 
 def try_user_code(study: Study) -> None:
@@ -102,15 +112,17 @@ def varied_cells(cells: Sequence[Cell], count: int) -> list[Cell]:
 
 def _try_method(study: Study, name: str, method: Method) -> None:
     # A model that is not linear can also fail when it is asked for scores.
-    outputs = {"output": Coefficients() if method.is_linear else _ScoresAndLabels()}
+    outputs: dict[str, Measure] = {"coefficients": Coefficients()} if method.is_linear else {}
+    outputs["scores"] = _ScoresAndLabels()
     place = f"method {name}"
     attempts = _fits(study, [name], outputs, of_measure=False)
     empty = 'Return the fit. If it truly has none, return the reason, such as "separated"'
     good = _until_it_works(place, attempts, empty, _hint(method))
-    if method.is_linear:
-        return
     fitted = [each.results for each in good if each.results["status", name][0] == OK]
-    scored = [results["output", name].reshape(2, -1) for results in fitted]
+    scored = [results["scores", name].reshape(2, -1) for results in fitted]
+    if method.is_linear:
+        slips.refuse_least_squares(place, scored)
+        return
     slips.refuse_probabilities(place, scored)
     if slips.are_classes(scored) and (needy := _measure_of_log_odds(study, method)):
         raise InputError(

@@ -56,6 +56,7 @@ def study(tmp_path):
         (MODEL, "return lambda Z: np.exp(score(X, y)(Z))", "scores of one sign"),
         (MODEL, "return lambda Z: np.log(expit(score(X, y)(Z)))", "scores of one sign"),
         (MODEL, "return lambda Z: y.mean() + (Z - X.mean(axis=0))[:, 0]", "gives probabilities"),
+        ("mine.py:f", "return [y.mean() - X[:, 0].mean(), 1, 0, 0, 0, 0]", "fits the labels"),
         ("mine.py:Regression", "pass", "Regression.predict gives probabilities"),
         ("mine.py:f", "return OWN.normal(size=6)", "method f .* generator of its own"),
         ("mine.py:f", "return np.random.default_rng().normal(size=6)", "generator of its own"),

@@ -86,7 +86,6 @@ def manifest_for(
         | {name: old.generations.get(name, 0) + 1 for name in recompute if name not in unfinished},
         check_version=CHECK_VERSION,
         inputs=old.inputs,
-        content_read=old.content_read,
     )
     _refuse_changed_population(old, grown, study)
     _refuse_changed_definitions(old, grown, recompute)

@@ -1,6 +1,5 @@
 """Keep writing from harming a run, a study's inputs, or what a run's links point at."""
 
-import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -12,7 +11,6 @@ from discrimlab.pipeline.errors import InputError
 from discrimlab.pipeline.store.layout import RESULTS
 from discrimlab.pipeline.store.manifest import COPY, NAME, SOURCES, Manifest, is_run, read_manifest
 
-_LARGEST_TO_READ = 50 << 20
 _OWN_NAMES = {NAME, COPY, RESULTS, SOURCES, "parts", "logs", "run.staging", "run.slurm"}
 _OWN_NAMES |= {"run.swap", "records.jsonl", "checks.jsonl", "invocations.jsonl"}
 
@@ -90,22 +88,6 @@ def marks_of(paths: Iterable[str | Path], run: Path) -> list[str]:
     real = {os.path.realpath(path) for path in paths}
     names = real | {os.path.relpath(path, os.path.realpath(run)) for path in real}
     return sorted(digest(name).hex()[:16] for name in names)
-
-
-def marks_of_content(paths: Iterable[str]) -> list[str]:
-    """Digests that change when a file is edited. A large file is judged by its size and date."""
-    marks = []
-    for path in paths:
-        with suppress(OSError):
-            status = os.stat(path)
-            is_small = status.st_size <= _LARGEST_TO_READ
-            content = (
-                Path(path).read_bytes()
-                if is_small
-                else b"%d %d" % (status.st_size, status.st_mtime_ns)
-            )
-            marks.append(hashlib.sha256(os.fsencode(path) + content).hexdigest()[:16])
-    return sorted(marks)
 
 
 def named_inputs(manifest: Manifest) -> Iterator[Path]:

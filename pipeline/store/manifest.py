@@ -25,7 +25,7 @@ COPY = "run.copy.json"
 SOURCES = "sources"
 
 _PLAIN_FIELDS = ("seed", "replicates", "methods", "factors", "generations", "published")
-_LATER_FIELDS = ("check_version", "inputs", "content_read")
+_LATER_FIELDS = ("check_version", "inputs")
 """Runs of version 0.1.0 lack these, and get their defaults."""
 
 CellIndex = tuple[int, ...]
@@ -92,8 +92,6 @@ class Manifest:
     """The rule by which the precision checks that are in force were made."""
     inputs: list[str] = field(default_factory=list)
     """Digests of the paths of the files that the study was read from, which no output replaces."""
-    content_read: list[str] = field(default_factory=list)
-    """Digests of the modules and data files that users' code had read when the run last began."""
 
     @cached_property
     def precision(self) -> Precision | None:

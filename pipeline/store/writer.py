@@ -164,7 +164,7 @@ class RunWriter(StoredRun):
         scratch, invocations = self.staging / "scratch", Invocations(self.path)
         checksums, files = files_to_publish(self.path, self.study, self.manifest, self._old)
         self.manifest = replace(self.manifest, published=checksums)
-        self._note_inputs(study_file)
+        self.manifest = replace(self.manifest, inputs=self._inputs(study_file))
         content = self.manifest.to_json()
         durable.write(self.staging / "copy", [content])  # on a full disk, fail before any change
         durable.replace(self.path / manifest.NAME, content, scratch)
@@ -184,13 +184,12 @@ class RunWriter(StoredRun):
         invocations.add(self.lock.token, this_invocation() | scope | facts)
         self._invocations = invocations
 
-    def _note_inputs(self, study_file: Path | None) -> None:
-        read = ask("your code", files_read) if self.has_users_code else set()
-        paths: list[str | Path] = [*guards.named_inputs(self.manifest), *read]
+    def _inputs(self, study_file: Path | None) -> list[str]:
+        paths: list[str | Path] = [*guards.named_inputs(self.manifest)]
         paths += [study_file] if study_file else []
-        inputs = sorted({*self.manifest.inputs, *guards.marks_of(paths, self.path)})
-        content = guards.marks_of_content(read)
-        self.manifest = replace(self.manifest, inputs=inputs, content_read=content)
+        if self.has_users_code:
+            paths += ask("your code", files_read)
+        return sorted({*self.manifest.inputs, *guards.marks_of(paths, self.path)})
 
     def _remove_old_pickles(self) -> None:
         """Those of version 0.1.0 may hold cases."""

@@ -31,6 +31,20 @@ def refuse_probabilities(place: str, fits: Sequence[Floats]) -> None:
         )
 
 
+def refuse_least_squares(place: str, fits: Sequence[Floats]) -> None:
+    if _are_fitted_labels(fits):
+        raise InputError(
+            f"{place} fits the labels 0 and 1 themselves, so nothing was run. A positive score "
+            "predicts y = 1, so nearly every case would be put in that class. Subtract 0.5 from "
+            "the intercept, or use the built-in `ols`"
+        )
+
+
+def _are_fitted_labels(fits: Sequence[Floats]) -> bool:
+    """A least-squares fit strays beyond 0 and 1, but its scores have exactly the labels' mean."""
+    return bool(fits) and all(np.ptp(x) and abs(x.mean() - y.mean()) < 1e-6 for x, y in fits)
+
+
 def _end_at_zero(fits: Sequence[Floats]) -> bool:
     """Log odds can all have one sign too, where one class is rare, but do not crowd against 0."""
     scores = np.hstack(fits)[0] if fits else np.zeros(1)
@@ -48,8 +62,7 @@ def are_probabilities(fits: Sequence[Floats]) -> bool:
     """
     if not fits or are_classes(fits):
         return False
-    # A least-squares fit of the labels strays beyond 0 and 1, but has exactly their mean.
-    if all(abs(scores.mean() - y.mean()) < 1e-6 for scores, y in fits):
+    if _are_fitted_labels(fits):
         return True
     scores, y = np.hstack(fits)
     if scores.min() < 0 or scores.max() > 1:
