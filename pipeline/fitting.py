@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from discrimlab.kernels import status as statuses
 from discrimlab.kernels.engine.compiling import Tier
 from discrimlab.kernels.engine.cpu import Batch, cpu_device
-from discrimlab.kernels.engine.program import Floats
+from discrimlab.kernels.engine.program import Floats, actions
 from discrimlab.kernels.formulas import Array, Tape
 from discrimlab.pipeline import limits
 from discrimlab.pipeline.component import as_toml
@@ -31,6 +31,8 @@ More = Callable[[Sample, Method, Fit], dict[str, Array]]
 
 # Data sets are copied in a few at a time, so that the kernels find them in the cache.
 _VALUES_AT_ONCE = 120_000
+# A larger group of lanes would leave the cache as it is copied, and is read where it is.
+_VALUES_IN_CACHE = 250_000
 _BYTES_KEPT = 200 << 20
 _PROGRAMS_KEPT = 16
 _ROUNDING_STEPS = 4
@@ -177,6 +179,9 @@ class Fitter:
         self._notices = Notices()
         with reporting_to(self._notices, {}):
             self._outputs = _record_fit(method, more, self._sample)
+        is_large = replicates > 1 and n * p * self.device.width > _VALUES_IN_CACHE
+        only_kernels = len(tape.launches) == len(list(actions(tape.steps)))
+        self._sample.X.storage.is_borrowed = is_large and only_kernels
         self.batch: Batch | None = None
 
     def __call__(

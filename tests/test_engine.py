@@ -12,9 +12,12 @@ import pytest
 
 from discrimlab.kernels.engine.cpu import cpu_device
 from discrimlab.kernels.formulas import Tape
+from discrimlab.pipeline import fitting
 from discrimlab.pipeline.simulation import Simulation
 from discrimlab.workflows.catalogue import load_study
+from tests import everything
 from tests.runs import write_toml
+from tests.samples import groups
 from tests.studies import small_study
 
 _FIT = "import discrimlab; print(discrimlab.fit('ldf', [[0], [2], [3], [5]], [0, 0, 1, 1]))"
@@ -118,6 +121,21 @@ def test_a_loop_runs_wherever_it_is_needed():
     rounds = batch.read(total, 40)[:, 0]
     assert (rounds[wanted == 1] == 3).all()
     assert not rounds[16:32].any()  # whole groups of lanes that do not need it
+
+
+def test_data_that_are_read_in_place_give_the_same_bits_and_are_let_go(monkeypatch):
+    X, y = groups(1, n=41, replicates=11)
+    for name, method in everything.methods().items():
+        expected = fitting.Fitter(method, X.shape)(X, y)
+        with monkeypatch.context() as patch:
+            patch.setattr(fitting, "_VALUES_IN_CACHE", 0)
+            patch.setattr(fitting, "_VALUES_AT_ONCE", 8 * X[0].size)
+            fitter, given = fitting.Fitter(method, X.shape), X.copy()
+        np.testing.assert_equal(fitter(given, y), expected, name)
+        assert fitter._sample.X.storage.is_borrowed
+        assert (given == X).all()
+        given = weakref.ref(given)
+        assert given() is None
 
 
 # It announces the slow replicate just before it starts, so that the signal comes during it.

@@ -103,6 +103,8 @@ class Build:
     def _argument_type(self, kind: ArgumentKind) -> Any:
         if kind.name == "buffer":
             return ViewType(self._element, kind.shape, self.interleave // self.width)
+        if kind.name == "borrowed":
+            return ViewType(self._element, kind.shape, is_borrowed=True)
         if kind.name == "table":
             return ViewType(types.float64, kind.shape)
         plain = {"none": types.none, "unused": types.none, "float": types.float64}
@@ -125,11 +127,12 @@ class Build:
             case "float":
                 return builder.bitcast(next(slots), ir.DoubleType())
         address = next(slots)
-        if kind.name == "buffer":
+        if kind.name != "table":
             calls_per_group = INDEX(self.interleave // self.width)
             group = builder.mul(builder.udiv(call, calls_per_group), next(slots))
             lane = builder.mul(builder.urem(call, calls_per_group), INDEX(8 * self.width))
             address = builder.add(address, builder.add(group, lane))
         view = self._argument_type(kind)
-        data = builder.inttoptr(address, context.get_value_type(view.element).as_pointer())
-        return make_view(context, builder, view, data, [next(slots) for _ in kind.shape])
+        data = builder.inttoptr(address, context.get_value_type(view.stored).as_pointer())
+        sizes = [next(slots) for _ in range(len(kind.shape) + view.is_borrowed)]
+        return make_view(context, builder, view, data, sizes)

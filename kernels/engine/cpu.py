@@ -220,10 +220,8 @@ class Batch:
             self._memory[storage] = _aligned(groups if storage in kept else 1, storage.size, width)
             if storage.constant is not None:
                 self._memory[storage][0] = storage.constant[:, None]
-        self._frames = {  # a launch owns the tables that its frame points to
-            launch: np.array(launch.frame(self._locate, lambda t: t.ctypes.data), dtype=np.int64)
-            for launch in program.launches
-        }
+        self._borrowed = [storage for storage in program.storages if storage.is_borrowed]
+        self._frames = {launch: self._frame(launch) for launch in program.launches}
         calls = {x: (device.entry(x, tier), frame.ctypes.data) for x, frame in self._frames.items()}
         places = {x: self._locate(x.needed) for x in loops(program.steps) if x.needed}
         self._stages = list(_stages(program.steps, 1, {**calls, **places}))
@@ -242,9 +240,15 @@ class Batch:
         """Whether to stop, and then the round of the loop at each depth."""
         self._abandoned: threading.Thread | None = None
 
+    def _frame(self, launch: Launch) -> NDArray[np.int64]:
+        """The launch owns the tables that this points to."""
+        return np.array(launch.frame(self._locate, lambda table: table.ctypes.data), np.int64)
+
     def _locate(self, buffer: Buffer) -> tuple[int, int]:
         memory = self._memory[buffer.storage]
-        address = memory.ctypes.data + 8 * self._width * buffer.offset
+        address = memory.ctypes.data + 8 * buffer.offset * (
+            1 if buffer.storage.is_borrowed else self._width
+        )
         return address, memory.strides[0] if len(memory) > 1 else 0
 
     def _run_stages(self, stages: Sequence[_Stage], depth: int, count: int) -> None:
@@ -291,16 +295,29 @@ class Batch:
         """Set a buffer from an array with replicates first."""
         rows = np.ascontiguousarray(values, np.float64).reshape(-1, buffer.size)
         memory = self._memory[buffer.storage]
-        assert len(rows) <= len(memory) * self._width  # the compiled copy checks no bounds
         if self._abandoned:
             self._recover()
+        if buffer.storage.is_borrowed:
+            self._borrow(buffer.storage, rows)
+            return
+        assert len(rows) <= len(memory) * self._width  # the compiled copy checks no bounds
         address, stride = self._locate(buffer)
         self._interleave(rows.ctypes.data, *rows.shape, address, stride // 8)
+
+    def _borrow(self, storage: Storage, rows: Floats) -> None:
+        if spare := -len(rows) % self._width:
+            rows = np.pad(rows, ((0, spare), (0, 0)), "edge")
+        self._memory[storage] = rows.reshape(-1, self._width, storage.size)
+        for launch, frame in self._frames.items():
+            if any(isinstance(x, Buffer) and x.storage is storage for x in launch.arguments):
+                frame[:] = self._frame(launch)
 
     def run(self, count: int) -> None:
         """Run every step on the first `count` replicates."""
         self._recover()
         self._run_stages(self._stages, 1, count)
+        for storage in self._borrowed:  # or the caller's whole array would be kept alive
+            self._memory[storage] = np.empty((0, 0, 0))
 
     def read(self, buffer: Buffer, count: int) -> Floats:
         """A copy of the buffer, with replicates first."""

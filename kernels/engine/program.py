@@ -39,6 +39,8 @@ class Storage:
     constant: Floats | None = None
     are_unit_weights: bool = False
     """If so, a kernel's parameter `weights` gives the same bits with None in their place."""
+    is_borrowed: bool = False
+    """If so, the CPU's kernels read it from the caller's array, which is not copied into lanes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,7 @@ def _kind(parameter: str, argument: Argument, fixed: type[int] | None) -> Argume
         if fixed and parameter == "weights" and argument.storage.are_unit_weights:
             return ArgumentKind("unused", (None,) * len(argument.shape))
         shape = (int(x) if fixed and isinstance(x, fixed) else None for x in argument.shape)
-        return ArgumentKind("buffer", tuple(shape))
+        return ArgumentKind("borrowed" if argument.storage.is_borrowed else "buffer", tuple(shape))
     if isinstance(argument, np.ndarray):
         return ArgumentKind("table", (None,) * argument.ndim)
     if isinstance(argument, Round):
@@ -123,6 +125,7 @@ class Launch:
         for argument in self.arguments:
             if isinstance(argument, Buffer):
                 words += (*locate(argument), *argument.shape)
+                words += [argument.storage.size] if argument.storage.is_borrowed else []
             elif isinstance(argument, np.ndarray):
                 words += (locate_table(argument), *argument.shape)
             elif isinstance(argument, float):

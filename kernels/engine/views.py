@@ -18,11 +18,27 @@ INDEX = ir.IntType(64)
 
 
 class ViewType(types.Type):  # type: ignore[misc]
-    """Row-major elements, `stride` apart. A size of None in `shape` is known only when running."""
+    """Row-major elements, `stride` apart. A size of None in `shape` is known only when running.
 
-    def __init__(self, element: Any, shape: tuple[int | None, ...], stride: int = 1) -> None:
-        self.element, self.shape, self.stride = element, shape, stride
-        super().__init__(f"view_{element}_{'_'.join(map(str, shape))}_by{stride}")
+    A borrowed view is read-only, and each of its lanes is a plain array of its own.
+    """
+
+    def __init__(
+        self,
+        element: Any,
+        shape: tuple[int | None, ...],
+        stride: int = 1,
+        is_borrowed: bool = False,
+    ) -> None:
+        self.element, self.shape, self.stride, self.is_borrowed = (
+            element,
+            shape,
+            stride,
+            is_borrowed,
+        )
+        self.stored = types.float64 if is_borrowed else element
+        name = "borrowed" if is_borrowed else "view"
+        super().__init__(f"{name}_{element}_{'_'.join(map(str, shape))}_by{stride}")
 
     def size_type(self, axis: int) -> Any:
         size = self.shape[axis]
@@ -33,7 +49,8 @@ class ViewType(types.Type):  # type: ignore[misc]
 class _ViewModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, view: ViewType) -> None:
         sizes = [(f"size{axis}", types.int64) for axis in range(len(view.shape))]
-        super().__init__(manager, view, [("data", types.CPointer(view.element)), *sizes])
+        sizes += [("between_lanes", types.int64)] if view.is_borrowed else []
+        super().__init__(manager, view, [("data", types.CPointer(view.stored)), *sizes])
 
 
 def make_view(context: Any, builder: Any, kind: ViewType, data: Any, sizes: list[Any]) -> Any:
@@ -72,23 +89,34 @@ def _item_type(view: Any, index: Any) -> Any:
     if len(indices) > len(view.shape) or not all(isinstance(i, types.Integer) for i in indices):
         return None
     rest = view.shape[len(indices) :]
-    return ViewType(view.element, rest, view.stride) if rest else view.element
+    return ViewType(view.element, rest, view.stride, view.is_borrowed) if rest else view.element
 
 
 def _assignment_type(view: Any, index: Any, value: Any) -> Any:
     item = _item_type(view, index)
-    fits = item is not None and (value == item or isinstance(value, types.Number))
+    fits = (
+        item is not None
+        and not view.is_borrowed
+        and (value == item or isinstance(value, types.Number))
+    )
     return types.none if fits and not isinstance(item, ViewType) else None
 
 
 def _get_item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     address, item = _address(context, builder, signature, values), signature.return_type
-    if not isinstance(item, ViewType):
-        return builder.load(address)
     kind = signature.args[0]
-    axes = range(len(kind.shape) - len(item.shape), len(kind.shape))
-    sizes = [size_of(builder, kind, values[0], axis) for axis in axes]
-    return make_view(context, builder, item, address, sizes)
+    between = [builder.extract_value(values[0], 1 + len(kind.shape))] if kind.is_borrowed else []
+    if isinstance(item, ViewType):
+        axes = range(len(kind.shape) - len(item.shape), len(kind.shape))
+        sizes = [size_of(builder, kind, values[0], axis) for axis in axes]
+        return make_view(context, builder, item, address, sizes + between)
+    if not kind.is_borrowed:
+        return builder.load(address)
+    lanes = context.get_value_type(item)(None)
+    for lane in map(INDEX, range(item.width)):
+        value = builder.load(builder.gep(address, [builder.mul(*between, lane)]))
+        lanes = builder.insert_element(lanes, value, lane)
+    return lanes
 
 
 def _set_item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
